@@ -1,0 +1,1 @@
+"""A Monte Carlo engine for coverage studies."""
