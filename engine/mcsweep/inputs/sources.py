@@ -1,0 +1,107 @@
+"""A file, a folder or a table in memory -> the columns that were asked for."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mcsweep.errors import InputError, located
+from mcsweep.inputs.cells import Wanted, find_column, is_text, to_numbers, without_nan
+from mcsweep.inputs.text import read_text
+
+SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+
+
+def read_columns(source: Any, *, numbers: Sequence[str] = (), labels: Sequence[str] = ()) -> pa.Table:
+    """The named columns of a CSV, TSV or Parquet file, a folder of Parquet files, or a table in memory.
+
+    `numbers` come back as float64 and `labels` in their natural type, both with null for a missing value.
+    """
+    wanted = dict.fromkeys(numbers, True) | {name: False for name in labels if name not in numbers}
+    on_disk = isinstance(source, str | os.PathLike)
+    with located(os.fspath(source) if on_disk else "the data"):
+        try:
+            table = _from_path(Path(source).expanduser(), wanted) if on_disk else _from_memory(source, wanted)
+        except FileNotFoundError:
+            raise InputError("there is no such file. Check the path.") from None
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
+        if not table.num_rows:
+            raise InputError("there are no data rows.")
+        return table
+
+
+def _from_path(path: Path, wanted: Wanted) -> pa.Table:
+    if path.is_dir():
+        return _from_folder(path, wanted)
+    if path.suffix.lower() in SPREADSHEETS:
+        raise InputError("spreadsheet files are not read. Save the sheet as CSV (UTF-8).")
+    if path.suffix.lower() not in (".parquet", ".pq"):
+        return read_text(path.read_bytes(), wanted)
+    schema = pq.read_schema(path)
+    columns, strings = _parquet_columns(schema, wanted)
+    with pq.ParquetFile(path, read_dictionary=strings) as file:
+        return _from_memory(file.read(columns), wanted)
+
+
+def _from_folder(folder: Path, wanted: Wanted) -> pa.Table:
+    import pyarrow.dataset as ds  # slow to import
+
+    files = [
+        str(path)
+        for path in sorted(folder.rglob("*"))
+        if path.suffix.lower() in (".parquet", ".pq")
+        and path.is_file()
+        and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
+    ]
+    if not files:
+        raise InputError("this is a folder with no Parquet files. Give the path of a CSV, TSV or Parquet file.")
+    partitions = {"partitioning": "hive", "partition_base_dir": str(folder)}
+    columns, strings = _parquet_columns(ds.dataset(files, **partitions).schema, wanted)
+    dataset = ds.dataset(files, format=ds.ParquetFileFormat(dictionary_columns=strings), **partitions)
+    first, *others = dataset.get_fragments()
+    for part in others:  # Arrow would fill an absent column with nulls
+        if absent := set(columns) & set(first.physical_schema.names) - set(part.physical_schema.names):
+            raise InputError(f"{part.path} has no column {min(absent)!r}. The folder must hold parts of one table.")
+    return _from_memory(dataset.to_table(columns), wanted)
+
+
+def _parquet_columns(schema: pa.Schema, wanted: Wanted) -> tuple[list[str], list[str]]:
+    """The columns to read, and those among them that are quicker to read as dictionaries."""
+    fields = [schema.field(find_column(name, schema.names)) for name in wanted]
+    return list({field.name for field in fields}), [field.name for field in fields if is_text(field.type)]
+
+
+def _from_memory(source: Any, wanted: Wanted) -> pa.Table:
+    if isinstance(source, pa.Table | pa.RecordBatch):
+        keys = source.column_names
+    elif isinstance(source, Mapping):
+        keys = list(source)
+    else:  # a DataFrame or a structured array
+        keys = list(getattr(source, "columns", getattr(getattr(source, "dtype", None), "names", None) or ()))
+    if not keys:
+        raise InputError(f"this {type(source).__name__} has no named columns. Give a path, a table or a dict.")
+    columns = {}
+    for name, numeric in wanted.items():
+        column = _to_arrow(source[keys[find_column(name, [str(key) for key in keys])]], name)
+        columns[name] = to_numbers(column, name) if numeric else without_nan(column)
+    if len({len(column) for column in columns.values()}) > 1:
+        lengths = ", ".join(f"{name!r} has {len(column)}" for name, column in columns.items())
+        raise InputError(f"the columns must have equally many values, but {lengths}.")
+    return pa.table(columns).unify_dictionaries()
+
+
+def _to_arrow(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if hasattr(values, "to_arrow"):  # Polars
+        return values.to_arrow()
+    if isinstance(values, str) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) != 1:
+        raise InputError(f"column {name!r} must be a list or a one-dimensional array, with a value per row.")
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # mixed types, such as [1.5, "NA"]
+        return pa.array([None if value is None else str(value) for value in values])
