@@ -13,6 +13,10 @@ class RunError(RuntimeError):
     """The input is sound but the work could not be done: a lost worker, say."""
 
 
+class UserCodeError(RunError):
+    """A user's model or method fails every time. The message holds their traceback."""
+
+
 def suggest(name: object, choices: Iterable[str]) -> str:
     """The nearest choice as a question or, if none is near, all of them."""
     by_lower_case = {choice.lower(): choice for choice in choices}

@@ -1,0 +1,3 @@
+from mcsweep.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""From rows and draws to measures and diagnostics."""

@@ -1,0 +1,146 @@
+"""The measures for a table of estimates that another tool made."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mcsweep.analysis.measures import bias_of, covers_unbiased, measure_columns
+from mcsweep.analysis.tallies import Tests, tally_rows, totals
+from mcsweep.columns import FIELDS, LOWER, TRUTH, UPPER
+from mcsweep.errors import InputError, suggest
+from mcsweep.kernels.intervals import MEMO_SIZE
+from mcsweep.kernels.outside import ROLES, gather_rows
+from mcsweep.storage import arrays
+from mcsweep.storage.plan import Segment, chunks
+from mcsweep.storage.runs import Tally
+
+CHUNK = 2**15
+
+
+class Keys(NamedTuple):
+    """The columns that say what each row is a result of."""
+
+    by: dict[str, pa.ChunkedArray]
+    method: pa.ChunkedArray | None
+    replicate: pa.ChunkedArray | None
+
+
+class Groups(NamedTuple):
+    order: np.ndarray  # the rows by group, and within it by replicate
+    starts: np.ndarray  # of each group in that order, and the end
+    partners: np.ndarray | None  # for each in that order, the reference method's row, or -1
+
+
+def _codes(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
+    """Each row's place among the distinct values, which are in order of appearance."""
+    encoded = column.combine_chunks()
+    if pa.types.is_dictionary(encoded.type):
+        places = pc.dictionary_encode(encoded.indices, "encode")
+        return arrays.as_integers(places.indices), encoded.dictionary.take(places.dictionary)
+    encoded = pc.dictionary_encode(encoded, "encode")
+    return arrays.as_integers(encoded.indices), encoded.dictionary
+
+
+def _joint(first: np.ndarray, second: np.ndarray, second_count: int) -> np.ndarray:
+    joint = first.astype(np.int64) * second_count + second
+    return joint if joint.max() < 2**31 else np.unique(joint, return_inverse=True)[1]
+
+
+def _ranks(column: pa.ChunkedArray) -> np.ndarray:
+    """Whole numbers in the order of the replicates' names. A row with none gets a number of its own."""
+    if pa.types.is_signed_integer(column.type) and not column.null_count:
+        ranks = arrays.as_integers(column.combine_chunks())
+        if int(ranks.max()) - int(ranks.min()) < 2**31:
+            return ranks - np.int64(ranks.min())
+    codes, names = _codes(column)
+    ranks = arrays.as_integers(pc.rank(names)).astype(np.int64)[codes]
+    unnamed = arrays.missing(column)
+    return np.where(unnamed, len(names) + np.cumsum(unnamed), ranks)
+
+
+def group_rows(keys: Keys, size: int, reference: str | None) -> Groups:
+    cells = methods = np.zeros(size, np.int32)
+    for column in keys.by.values():
+        codes, values = _codes(column)
+        cells = _joint(cells, codes, len(values))
+    labels: list[str] = [""]
+    if keys.method is not None:
+        methods, values = _codes(keys.method)
+        labels = [str(value) for value in values.to_pylist()]
+    groups = _joint(cells, methods, len(labels))
+    order = np.argsort(groups.astype(np.uint16) if groups.max() < 2**16 else groups, kind="stable")
+    sizes = np.bincount(groups) if groups.max() < size else np.unique(groups, return_counts=True)[1]
+    starts = np.cumsum([0, *sizes[sizes > 0]])
+    if keys.replicate is None:
+        return Groups(order, starts, None)
+
+    ranks = _ranks(keys.replicate)
+    span = int(ranks.max()) + 1
+    sorted_keys = (groups * span + ranks)[order]
+    if (sorted_keys[1:] <= sorted_keys[:-1]).any():
+        again = np.argsort(sorted_keys, kind="stable")
+        order, sorted_keys = order[again], sorted_keys[again]
+    for twin in np.flatnonzero(sorted_keys[1:] == sorted_keys[:-1])[:1]:
+        first, second = order[twin : twin + 2].tolist()
+        named = {**keys.by, "method": keys.method, "replicate": keys.replicate}
+        shared = ", ".join(f"{name}={column[first].as_py()}" for name, column in named.items() if column is not None)
+        raise InputError(
+            f"data rows {first + 1:,} and {second + 1:,} are duplicates: both have {shared}. Remove one, or name the "
+            "column that tells them apart with --by or --method."
+        )
+    if reference is None:
+        return Groups(order, starts, None)
+    if reference not in labels:
+        raise InputError(f"--reference {reference!r} is not one of the methods. {suggest(reference, labels)}")
+    spans = [slice(*pair) for pair in zip(starts[:-1], starts[1:], strict=True)]
+    heads, partners, ranks = order[starts[:-1]], np.full(size, -1), ranks[order]
+    of_reference = {
+        cells[head]: span for head, span in zip(heads, spans, strict=True) if labels[methods[head]] == reference
+    }
+    for head, own in zip(heads, spans, strict=True):
+        if (other := of_reference.get(cells[head])) is None:
+            continue
+        if np.array_equal(ranks[own], ranks[other]):
+            partners[own] = order[other]
+        else:
+            found = np.searchsorted(ranks[other], ranks[own]).clip(max=other.stop - other.start - 1)
+            partners[own] = np.where(ranks[other][found] == ranks[own], order[other][found], -1)
+    return Groups(order, starts, partners)
+
+
+def measure_groups(values: dict[str, np.ndarray], groups: Groups, null: float) -> dict[str, pa.Array]:
+    """`values` has an array for each of ROLES, with one value for each row or one for all."""
+    columns = np.array([(values[role].ctypes.data, len(values[role]) > 1) for role in ROLES], np.int64)
+    picks = [groups.order] if groups.partners is None else [groups.order, groups.partners]
+    levels = values["level"][groups.order[groups.starts[:-1]] * (len(values["level"]) > 1)]
+    segments = [Segment((), 0, size) for size in np.diff(groups.starts).tolist()]
+    room, memo = np.empty((CHUNK, len(picks), FIELDS)), np.zeros(MEMO_SIZE + 1)
+    intervals, tallies = np.empty((3, len(groups.order))), []
+    for level in dict.fromkeys(levels.tolist()):  # nearly always one
+        wanted = [segment if levels[place] == level else Segment((), 0, 0) for place, segment in enumerate(segments)]
+        for chunk in chunks(wanted, CHUNK):
+            spans = [
+                slice(groups.starts[place] + start, groups.starts[place] + stop) for place, (_, start, stop) in chunk
+            ]
+            rows = room[: sum(span.stop - span.start for span in spans)]
+            for side, chosen in enumerate(picks):
+                gather_rows(
+                    columns,
+                    np.concatenate([chosen[span] for span in spans]),
+                    len(rows),
+                    rows[:, side],
+                    rows[0].size,
+                    memo,
+                )
+            first = 0
+            for span in spans:
+                own = rows[first : (first := first + span.stop - span.start), 0]
+                intervals[0, span], intervals[1, span], intervals[2, span] = own[:, TRUTH], own[:, LOWER], own[:, UPPER]
+            ranges = [(place, start, stop) for place, (_, start, stop) in chunk]
+            references = None if groups.partners is None else np.array([1])
+            tallies.append(tally_rows(rows, ranges, references, Tests(np.array([null]), np.array([level])), 1))
+    attempted, sums = totals(Tally.joined(tallies), Tests(np.full(len(levels), null), levels))
+    covered = covers_unbiased(*intervals, np.repeat(bias_of(sums), attempted))
+    return measure_columns(attempted, sums, np.add.reduceat(covered, groups.starts[:-1], dtype=np.int64))

@@ -1,0 +1,124 @@
+"""One dataset's results as a fit's summary and draws. The diagnostics are ArviZ's."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mcsweep.columns import ESTIMATE, FIELDS, LOWER, SE, UPPER
+from mcsweep.declare.results import ABSENT, STUDENT_T, Estimate
+from mcsweep.errors import InputError
+from mcsweep.kernels.draws import write_draws
+from mcsweep.kernels.intervals import MEMO_SIZE, write_estimate
+from mcsweep.storage import arrays
+
+FIGURES = ("level", "estimate", "se", "lower", "median", "upper", "mcse", "ess_bulk", "ess_tail", "rhat")
+
+
+class Fitted(NamedTuple):
+    """One method's result for one parameter."""
+
+    method: str
+    parameter: str
+    posterior: bool
+    rows: np.ndarray  # the first chain's, by level
+    results: list[Any]  # each chain's: draws, an Estimate, a number or None
+
+    @property
+    def draws(self) -> np.ndarray | None:
+        if not any(np.ndim(result) == 1 for result in self.results if not isinstance(result, Estimate)):
+            return None
+        if len({np.shape(result) for result in self.results}) > 1:
+            raise InputError(f"{self.method} must return as many draws of {self.parameter} from every chain.")
+        return np.array(self.results, float)
+
+
+def _pooled(draws: np.ndarray, levels: Sequence[float]) -> tuple[np.ndarray, dict[str, float]]:
+    from arviz_stats.base import array_stats
+
+    rows = np.full((1 + len(levels), FIELDS), np.nan)
+    write_draws(draws.ravel(), draws.size, 1, np.array([0.0, *levels]), len(rows), rows, 0)  # at level 0, the median
+    if not rows[0, SE] > 0:
+        return rows[1:], {"median": rows[0, LOWER]}
+    standard = (draws - rows[0, ESTIMATE]) / rows[0, SE]  # ArviZ takes a spread below 1e-15 for none
+    return rows[1:], {
+        "median": rows[0, LOWER],
+        "mcse": array_stats.mcse(standard, method="mean") * rows[0, SE],
+        "ess_bulk": array_stats.ess(standard, method="bulk"),
+        "ess_tail": array_stats.ess(standard, method="tail", prob=(0.05, 0.95)),
+        "rhat": array_stats.rhat(standard, method="rank") if len(draws) > 1 else math.nan,
+    }
+
+
+def _law(result: Any) -> dict[str, Any] | None:
+    """The distribution that an estimate's intervals come from, if the engine built them."""
+    if not isinstance(result, Estimate) or np.any(result.lower != ABSENT) or result.scale == ABSENT:
+        return None
+    df = None if result.df in (ABSENT, math.inf) else result.df
+    if result.law == STUDENT_T:
+        return {"law": "t", "centre": result.value, "scale": result.scale, "df": df}
+    return {"law": "inverse_chi2", "scale": result.scale, "df": df}
+
+
+def _median(result: Estimate) -> float:
+    row = np.full(FIELDS, np.nan)
+    write_estimate(row, np.zeros(MEMO_SIZE), np.zeros(1), 1, *result)
+    return float(row[LOWER])
+
+
+def summarise_fit(fitted: list[Fitted], levels: Sequence[float]) -> tuple[dict[str, pa.Table], dict[str, Any]]:
+    """The tables `summary` and `draws`, and what the manifest says of each method's draws or closed-form law."""
+    figures, laws, sampled = [], {}, {}  # type: ignore[var-annotated]
+    for one in fitted:
+        rows, extra = one.rows, {}
+        if (draws := one.draws) is not None:
+            rows, extra = _pooled(draws, levels)
+            sampled.setdefault(one.method, {})[one.parameter] = draws
+        elif (law := _law(one.results[0])) and np.isfinite(rows[0, LOWER]):
+            laws.setdefault(one.method, {})[one.parameter] = law | {"posterior": one.posterior}
+            extra = {"median": _median(one.results[0])} if one.posterior else {}
+        for level, row in zip(levels, rows, strict=True):
+            own = {
+                "level": level,
+                "estimate": row[ESTIMATE],
+                "se": row[SE],
+                "lower": row[LOWER],
+                "upper": row[UPPER],
+            } | extra
+            figures.append([float(own.get(name, math.nan)) for name in FIGURES])
+    summary = {
+        key: arrays.repeated([getattr(one, key) for one in fitted], "str", len(levels))
+        for key in ("method", "parameter")
+    }
+    summary |= dict(zip(FIGURES, map(arrays.numbers, np.array(figures).T), strict=True))
+    shapes = {}
+    for method, by_parameter in sampled.items():
+        if len(found := {draws.shape for draws in by_parameter.values()}) > 1:
+            raise InputError(f"{method} must return as many draws of each of its parameters.")
+        shapes[method] = found.pop()
+    described = {m: {"chains": c, "draws": d, "parameters": list(sampled[m])} for m, (c, d) in shapes.items()}
+    return {"summary": arrays.table(summary), "draws": _draws_table(sampled, shapes)}, {
+        "draws": described,
+        "laws": laws,
+    }
+
+
+def _draws_table(sampled: dict[str, dict[str, np.ndarray]], shapes: dict[str, tuple[int, int]]) -> pa.Table:
+    sizes = np.array([chains * draws for chains, draws in shapes.values()], np.int64)
+    places = np.concatenate(
+        [np.empty((2, 0), np.int64), *(np.indices(shape).reshape(2, -1) for shape in shapes.values())], axis=1
+    )
+    columns = {
+        "method": arrays.repeated(list(shapes), "str", sizes),
+        "chain": arrays.numbers(places[0]),
+        "draw": arrays.numbers(places[1]),
+    }
+    for name in dict.fromkeys(name for by_parameter in sampled.values() for name in by_parameter):
+        pieces = [
+            sampled[m][name].ravel() if name in sampled[m] else np.full(size, np.nan)
+            for m, size in zip(shapes, sizes, strict=True)
+        ]
+        columns[name] = arrays.numbers(np.concatenate(pieces))
+    return arrays.table(columns)

@@ -1,0 +1,132 @@
+"""The `mcsweep` command: each subcommand calls the public function of the same name and prints what it returns."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import mcsweep
+from mcsweep.errors import InputError, RunError
+from mcsweep.messages import say
+
+FORMATS = ("text", "csv", "markdown", "latex")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def number(text: str) -> float:
+    """1e6 and 100_000 are whole numbers too; the command that gets the value checks it."""
+    return int(text) if text.replace("_", "").isdecimal() else float(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="mcsweep", description="A Monte Carlo engine for coverage studies.")
+    parser.add_argument("--version", action="version", version=f"mcsweep {mcsweep.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, about: str, argument: str | None = None, prints_table: bool = False) -> Any:
+        sub = commands.add_parser(
+            name, help=about, description=about, argument_default=argparse.SUPPRESS, allow_abbrev=False
+        )
+        if argument:
+            sub.add_argument("source", metavar=argument)
+        if prints_table:
+            sub.add_argument("--format", choices=FORMATS, help="how to print the summary (default: text)")
+        return sub.add_argument
+
+    overwrite = {"action": "store_true", "help": "replace the result that is in the folder"}
+    out = {"metavar": "DIR", "help": "the folder to write (default: results/<the file's stem>)"}
+
+    flag = command("run", "run a simulation study, or resume or extend it", "STUDY.toml", True)
+    flag("--out", **out)
+    flag("--replicates", type=number, metavar="N", help="replicates a cell, in place of the file's")
+    flag("--threads", type=number, metavar="N", help="default: the CPUs that this job was given")
+    flag("--summary-only", action="store_true", help="store no row for each replicate")
+    flag("--overwrite", **overwrite)
+    flag("--shard", metavar="I/N", help="do the I-th of N shares of the work, I from 1")
+    flag("--scheduler", metavar="ADDRESS", help="run on the Dask cluster with this scheduler")
+
+    flag = command("fit", "run methods on real data", "FIT.toml", True)
+    flag("--data", metavar="FILE", help="a CSV, TSV or Parquet file, in place of the fit file's")
+    flag("--out", **out)
+    flag("--overwrite", **overwrite)
+
+    command("report", "write report.html, figures and tables for a run, fit or replay", "DIR")
+
+    flag = command("summarize", "the performance measures for another tool's estimates", "TABLE", True)
+    flag("--estimate", metavar="COL", required=True)
+    flag("--truth", metavar="COL|NUMBER", required=True)
+    for name in ("se", "lower", "upper", "df", "method", "replicate"):
+        flag(f"--{name}", metavar="COL")
+    flag("--by", metavar="COL,COL", help="the columns that define a cell")
+    flag("--reference", metavar="METHOD", help="the method that the others are compared with")
+    flag("--level", type=number, help="the intervals' level (default: 0.95)")
+    flag("--null", type=number, help="the null value, for power (default: 0)")
+    flag("--out", metavar="FILE.parquet")
+
+    flag = command("replay", "compute one replicate again, with its data, draws and traceback", "DIR", True)
+    flag("--cell", metavar="n=5,sigma2=15", help="enough settings to single out a cell")
+    flag("--replicate", type=number, metavar="N", required=True, help="its number, from 0")
+    flag("--out", metavar="DIR2")
+    flag("--overwrite", **overwrite)
+    flag("--study", metavar="STUDY.toml", help="use this study's code, if the run's has moved or changed")
+
+    command("status", "what a run has done, and what is left", "DIR")
+    command("list", "the built-in models and methods")
+    return parser
+
+
+def _execute(options: dict[str, Any]) -> None:
+    command, style = options.pop("command"), options.pop("format", "text")
+    if command == "list":
+        for row in mcsweep.catalog().to_pylist():
+            print("{kind} {name}: {description}\n    parameters: {parameters}".format(**row))
+            print(f"    settings:   {row['settings'] or 'none'}\n")
+        return
+    source = options.pop("source")
+    if command in ("run", "fit"):
+        options.setdefault("out", Path("results", Path(source).stem))
+    result = getattr(mcsweep, command)(source, **options)
+    if command in ("report", "status"):
+        print(result)
+    elif result.complete:
+        print(result if style == "text" else getattr(result, f"to_{style}")().rstrip("\n"))
+        if getattr(result, "traceback", ""):
+            say(result.traceback.rstrip())
+        if "out" in options:
+            say(f"Stored in {options['out']}")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if "" not in sys.path:
+        sys.path.append("")  # "package.module:name" may be in the working folder
+    for number_ in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number_, _interrupted)
+    try:
+        _execute(vars(_parser().parse_args(arguments)))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (InputError, RunError) as error:
+        say(f"mcsweep: {error}")
+        return 2 if isinstance(error, InputError) else 1
+    except (OSError, MemoryError) as error:
+        say(
+            f"mcsweep: {type(error).__name__}: {error}. Finished work is kept: mend that, and run the same command again."
+        )
+        return 1
+    return 0
+
+
+def _interrupted(*_: Any) -> NoReturn:
+    """Stop at once. Stored files are always whole, so there is nothing to finish, and worker processes follow."""
+    os.write(2, b"\nmcsweep: interrupted. Finished work is kept: the same command carries on.\n")
+    os._exit(130)

@@ -1,0 +1,158 @@
+"""`mcsweep run`."""
+
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from mcsweep import machine
+from mcsweep.analysis.summary import summarise_run
+from mcsweep.declare.settings import Bounds, Setting
+from mcsweep.errors import InputError, located
+from mcsweep.kernels.parallel import usable_threads
+from mcsweep.messages import count, say
+from mcsweep.results import RunResult
+from mcsweep.running import cluster
+from mcsweep.running.local import Done, run_locally
+from mcsweep.running.pilot import check_memory
+from mcsweep.running.planning import Workforce, plan_in_folder, plan_in_memory
+from mcsweep.running.worker import Worker
+from mcsweep.storage import files
+from mcsweep.storage.plan import Part, Plan
+from mcsweep.storage.runs import MemoryFolder, RunFolder, all_parts, shard_of
+from mcsweep.study.spec import Source, read_spec
+from mcsweep.study.study import REPLICATES, read_study
+
+THREADS = Setting("threads", int, bounds=Bounds(at_least=1))
+MOST_SHARDS = 100_000
+
+
+def run(
+    study: Source,
+    *,
+    out: files.Folder | None = None,
+    replicates: int | None = None,
+    threads: int | None = None,
+    summary_only: bool = False,
+    overwrite: bool = False,
+    shard: str | tuple[int, int] | None = None,
+    scheduler: Any = None,
+) -> RunResult:
+    """Run a study, given as a TOML file or a dict. With no `out`, nothing is written.
+
+    Into a folder that holds the same study or a smaller one, only what is missing is computed. `shard` is "I/N" or
+    (I, N). `scheduler` is a Dask scheduler's address, or a Client.
+    """
+    started, spec = time.perf_counter(), read_spec(study, "study")
+    folder = None if out is None else RunFolder(files.as_path(out, "out"))
+    share, shards = _read_shard(shard, overwrite, folder)
+    most_threads = None if threads is None else THREADS.checked(threads)
+    threads = usable_threads(most_threads or machine.default_threads())
+    if replicates is not None:
+        spec.table["replicates"] = REPLICATES.checked(replicates)
+    with located(spec.name):
+        worker = Worker(checked := read_study(spec, bool(summary_only)), threads)
+        check_memory(checked, threads)
+    if folder:
+        files.check_destination(folder.path, "run", overwrite)
+
+    with ExitStack() as stack:
+        compiled = checked.is_compiled(checked.variants)
+        workforce = Workforce(threads, 1, shards) if compiled else Workforce(1, threads, shards)
+        do = partial(run_locally, worker)
+        if scheduler is not None:
+            client = stack.enter_context(cluster.connected(scheduler, folder and folder.path))
+            cores = list(client.nthreads().values())
+            workforce = Workforce(min(cores, default=1) if compiled else 1, max(2, len(cores)), shards)
+            do = partial(cluster.run_on_cluster, client, checked, threads=most_threads)
+        with located(spec.name):
+            simulator = worker.simulator
+            plans = (
+                plan_in_folder(simulator, workforce, folder, overwrite)
+                if folder
+                else [plan_in_memory(simulator, workforce)]
+            )
+        store = folder or MemoryFolder()
+        missing = {place: part for place, part in enumerate(all_parts(plans)) if not store.receipt(part)}
+        if folder and missing:
+            _reopen(folder, plans, list(missing.values()), shards if shard else None)
+        mine = [part for place, part in missing.items() if shard_of(place, shards) == share]
+        with _progress(mine) as done:
+            do(mine, store, done)
+
+    if not folder:
+        return RunResult(plans, store, summarise_run(checked.design, list(all_parts(plans)), store))
+    return _finish(folder, plans, started)
+
+
+def _read_shard(shard: Any, overwrite: bool, folder: RunFolder | None) -> tuple[int, int]:
+    if shard is None:
+        return 1, 1
+    text = "/".join(map(str, shard)) if isinstance(shard, tuple | list) else str(shard)
+    found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]) <= MOST_SHARDS:
+        raise InputError(f"--shard {text} is not allowed. Write I/N, with I from 1 to N and N at most {MOST_SHARDS:,}.")
+    if overwrite:
+        raise InputError(
+            "--shard refuses --overwrite, since one shard would remove another's work. Choose another --out."
+        )
+    if not folder:
+        raise InputError(f"shard = {text!r} needs a folder that the shards share. Give it as `out`.")
+    return int(found[1]), int(found[2])
+
+
+def _reopen(folder: RunFolder, plans: list[Plan], missing: list[Part], shards: int | None) -> None:
+    folder.reopen()
+    folder.write_manifest(plans)
+    for part in missing:
+        folder.discard_damaged(part)
+    if shards:
+        folder.note_shards(shards)
+
+
+@contextmanager
+def _progress(parts: list[Part]) -> Iterator[Done]:
+    """The bar moves by estimated time, since cells differ in cost. In a log it is redrawn only twice a minute."""
+    what = count(sum(part.replicates for part in parts), "replicate")
+    with tqdm(
+        total=len(parts) and sum(part.seconds for part in parts) * (1 + 1e-9),
+        desc=what,
+        bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left",
+        delay=0.5,
+        mininterval=0.1 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30,
+        miniters=0,
+        disable=not parts,
+    ) as bar:
+        yield lambda part: bar.update(part.seconds) and None
+
+
+def _finish(folder: RunFolder, plans: list[Plan], started: float) -> RunResult:
+    """Write the summary if every part is done. Another run may have extended the study meanwhile."""
+    plans = folder.plans() or plans
+    parts = list(all_parts(plans))
+    receipts = [receipt for part in parts if (receipt := folder.receipt(part))]
+    if len(receipts) < len(parts):
+        say(
+            f"{len(receipts):,} of {count(len(parts), 'part')} are done. The run that finds all done writes the summary."
+        )
+        return RunResult(plans, folder, None)
+    if folder.is_complete(plans):
+        return RunResult.stored(folder, plans)
+    summary = summarise_run(plans[-1].design, parts, folder)
+    timings = {
+        "last_run_seconds": round(time.perf_counter() - started, 3),
+        "thread_seconds": round(sum(receipt.seconds * receipt.threads for receipt in receipts), 3),
+        "parts": len(parts),
+    }
+    folder.write_manifest(plans, timings)
+    files.write_table(summary, folder.path / files.SUMMARY)
+    if len(folder.plans()) > len(plans):
+        folder.reopen()
+    else:
+        folder.tidy()
+    return RunResult(plans, folder, summary)

@@ -1,0 +1,1 @@
+"""The vocabulary in which models and methods are written, the built-in ones included."""

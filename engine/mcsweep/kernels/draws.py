@@ -1,0 +1,162 @@
+"""Draws into rows: mean, standard deviation, exact quantiles and an effective sample size, for many chains at once.
+
+A quantile at position p (M + 1) needs the k smallest draws, and k is small. Cut the chain into more than k groups: the
+k-th smallest of the groups' minima has at least k draws at or below it, and few more. So only the draws beyond that
+threshold need ordering, whatever their distribution. The upper tail is the lower tail of the negated draws.
+
+The effective sample size is by batch means, with batches of sqrt(M) draws.
+"""
+
+import math
+
+import numpy as np
+
+from mcsweep.columns import ESS, ESTIMATE, FIELDS, LOWER, OK, SE, STATUS, UPPER
+from mcsweep.native.intrinsics import Floats, Words, at, floats, keep_alive, prefer_512, stack, trailing_zeros, words
+from mcsweep.native.routines import inline, routine
+from mcsweep.random.lanes import LANES
+
+SUM, SQUARES, BATCH_START, BATCH_SQUARES, PIVOT, LOW, HIGH, TOTALS_SIZE = range(0, 8 * LANES, LANES)
+ROUNDING = 1e-9  # 0.05 * 20 must count as 1
+
+
+@inline
+def _partition(values: Floats, low: int, high: int, pivot: float, ties: bool) -> int:
+    """Move what is below the pivot to the front, without a branch to mispredict. Returns where the rest begins."""
+    for i in range(low, high):
+        value = values[i]
+        values[i] = values[low]
+        values[low] = value
+        low += (value <= pivot) if ties else (value < pivot)
+    return low
+
+
+@routine
+def select(values: Floats, count: int, rank: int) -> float:
+    """The rank-th smallest value, from 0. Those before it in the array are then no larger."""
+    low, high = 0, count
+    while high - low > 1:
+        a, b, c = values[low], values[(low + high) >> 1], values[high - 1]
+        pivot = max(min(a, b), min(max(a, b), c))
+        split = _partition(values, low, high, pivot, False)
+        if split == low:
+            split = _partition(values, low, high, pivot, True)
+            if rank < split:
+                break
+        low, high = (low, split) if rank < split else (split, high)
+    return values[rank]
+
+
+@routine
+def _scan(draws: Floats, count: int, width: int, group: int, batch: int, extremes: Floats, totals: Floats) -> None:
+    """Sums about each chain's first draw, and each group's minimum and negated maximum, chain by chain."""
+    prefer_512()
+    own = stack(TOTALS_SIZE)  # on the stack, where LLVM can see that nothing else points
+    for lane in range(width):
+        own[SUM + lane] = own[SQUARES + lane] = own[BATCH_START + lane] = own[BATCH_SQUARES + lane] = 0.0
+        own[PIVOT + lane], own[LOW + lane], own[HIGH + lane] = draws[lane], math.inf, -math.inf
+    groups, start, group_end, batch_end, index = count // group, 0, group, batch, 0
+    while start < count:
+        stop = min(group_end, batch_end, count)
+        for i in range(start, stop):
+            row = at(draws, i * width)
+            for lane in range(width):
+                x, low, high = row[lane], own[LOW + lane], own[HIGH + lane]
+                own[SUM + lane] += x - own[PIVOT + lane]
+                own[SQUARES + lane] += (x - own[PIVOT + lane]) * (x - own[PIVOT + lane])
+                own[LOW + lane], own[HIGH + lane] = x if x < low else low, x if x > high else high
+        if stop == group_end:
+            for lane in range(width):
+                extremes[2 * lane * groups + index] = own[LOW + lane]
+                extremes[(2 * lane + 1) * groups + index] = -own[HIGH + lane]
+                own[LOW + lane], own[HIGH + lane] = math.inf, -math.inf
+            group_end, index = group_end + group, index + 1
+        if stop == batch_end:
+            for lane in range(width):
+                own[BATCH_SQUARES + lane] += (own[SUM + lane] - own[BATCH_START + lane]) ** 2
+                own[BATCH_START + lane] = own[SUM + lane]
+            batch_end += batch
+        start = stop
+    for i in range(TOTALS_SIZE):
+        totals[i] = own[i]
+
+
+@routine
+def _mark_tails(draws: Floats, count: int, width: int, totals: Floats, marks: Words) -> None:
+    """One bit for each draw that is beyond its chain's thresholds, 64 draws to a word."""
+    prefer_512()
+    own = words(stack(LANES))
+    for start in range(0, count, 64):
+        for lane in range(width):
+            own[lane] = 0
+        for bit in range(min(64, count - start)):
+            row = at(draws, (start + bit) * width)
+            for lane in range(width):
+                own[lane] |= 1 << bit if (row[lane] < totals[LOW + lane]) | (row[lane] > totals[HIGH + lane]) else 0
+        for lane in range(width):
+            marks[(start >> 6) * width + lane] = own[lane]
+
+
+@routine
+def _write_limits(
+    tail: Floats, size: int, count: int, levels: Floats, level_count: int, out: Floats, sign: float
+) -> None:
+    """One end of each interval, from the `size` smallest of `count` draws. Levels ascend, so the tail only shrinks."""
+    for i in range(level_count):
+        position = max(1.0, (1 - levels[i]) / 2 * (count + 1))
+        rank = int(position)
+        above = select(tail, size, min(rank, count - 1))
+        below = tail[0]
+        for j in range(rank):
+            below = max(below, tail[j])
+        out[i * FIELDS] = sign * (below + (position - rank) * (above - below))
+        size = min(rank + 1, count)
+
+
+@routine
+def write_draws(
+    draws: Floats, count: int, width: int, levels: Floats, level_count: int, rows: Floats, stride: int
+) -> None:
+    """Summarise `width` interleaved chains of `count` draws into their rows, which are `stride` floats apart."""
+    if (1 - levels[level_count - 1]) / 2 * (count + 1) < 1 - ROUNDING:
+        raise ValueError("too few draws for the level: (1 - level) / 2 * (draws + 1) must be at least 1")
+    needed = min(count, max(1, int((1 - levels[0]) / 2 * (count + 1))) + 1)
+    group, batch = max(1, 2 * count // (3 * needed)), int(math.sqrt(count))
+    groups, batches, mark_count = count // group, count // batch, (count + 63) >> 6
+    room = np.empty(2 * (count + 1) + width * (2 * groups + mark_count))
+    low, high, extremes = floats(room), at(floats(room), count + 1), at(floats(room), 2 * (count + 1))
+    marks, totals = words(at(extremes, 2 * groups * width)), stack(TOTALS_SIZE)
+    _scan(draws, count, width, group, batch, extremes, totals)
+    for lane in range(width):
+        if totals[SQUARES + lane] < math.inf:
+            totals[LOW + lane] = select(at(extremes, 2 * lane * groups), groups, needed - 1)
+            totals[HIGH + lane] = -select(at(extremes, (2 * lane + 1) * groups), groups, needed - 1)
+    _mark_tails(draws, count, width, totals, marks)
+    for lane in range(width):
+        if not totals[SQUARES + lane] < math.inf:
+            continue
+        below = above = 0
+        for word in range(mark_count):
+            marked = marks[word * width + lane]
+            while marked:
+                x = draws[(64 * word + trailing_zeros(marked)) * width + lane]
+                marked &= marked - 1
+                low[below], high[above] = x, -x
+                below += x < totals[LOW + lane]
+                above += x > totals[HIGH + lane]
+        for i in range(below, needed):  # the missing ones equal the threshold
+            low[i] = totals[LOW + lane]
+        for i in range(above, needed):
+            high[i] = -totals[HIGH + lane]
+        own = at(rows, lane * stride)
+        _write_limits(low, max(below, needed), count, levels, level_count, at(own, LOWER), 1.0)
+        _write_limits(high, max(above, needed), count, levels, level_count, at(own, UPPER), -1.0)
+        shift = totals[SUM + lane] / count
+        variance = max(0.0, totals[SQUARES + lane] - count * shift * shift) / (count - 1)
+        between = (totals[BATCH_SQUARES + lane] - totals[BATCH_START + lane] ** 2 / batches) / (batches - 1) / batch
+        ess = 1.0 if not variance > 0 else count * variance / max(between, variance / 100)
+        for i in range(level_count):
+            row = at(own, i * FIELDS)
+            row[ESTIMATE], row[SE] = totals[PIVOT + lane] + shift, math.sqrt(variance)
+            row[ESS], row[STATUS] = ess, OK
+    keep_alive(room)

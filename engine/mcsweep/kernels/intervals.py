@@ -1,0 +1,64 @@
+"""An estimate into rows: one for each level, with the interval that its law gives."""
+
+import math
+
+from mcsweep.columns import ESTIMATE, FIELDS, LOWER, OK, P_VALUE, SE, STATUS, UPPER
+from mcsweep.declare.results import ABSENT, STUDENT_T
+from mcsweep.native.intrinsics import Floats, at
+from mcsweep.native.routines import inline, routine
+from mcsweep.random.maths import chi2_quantile, normal_quantile, t_quantile
+
+MEMO_SIZE = 4  # for each row, the last law and df seen and their two multipliers: df seldom changes within a cell
+
+
+@routine
+def _remember(memo: Floats, level: float, law: float, df: float) -> None:
+    tail = (1 - level) / 2
+    if law == STUDENT_T:
+        quantile = normal_quantile(tail) if df == math.inf else t_quantile(tail, df)
+        memo[2], memo[3] = quantile, -quantile
+    else:
+        memo[2], memo[3] = 1 / chi2_quantile(1 - tail, df), 1 / chi2_quantile(tail, df)
+    memo[0], memo[1] = law, df
+
+
+@inline
+def _stored(value: float) -> float:
+    return math.nan if value == ABSENT else value
+
+
+@routine
+def write_estimate(
+    rows: Floats,
+    memos: Floats,
+    levels: Floats,
+    level_count: int,
+    value: float,
+    se: float,
+    law: float,
+    scale: float,
+    df: float,
+    p_value: float,
+    lower: float,
+    upper: float,
+) -> None:
+    """The arguments from `value` on are an Estimate's fields. If one is not finite, the rows stay undefined."""
+    if not (0 * value + 0 * se + 0 * scale + 0 * p_value + 0 * lower + 0 * upper == 0 and (df > 0 or df == ABSENT)):
+        return
+    if (lower == ABSENT) != (upper == ABSENT) or lower > upper:
+        raise ValueError("an interval needs both its limits, with lower <= upper")
+    if ABSENT < se < 0 or ABSENT < scale < 0 or ABSENT < p_value < 0 or p_value > 1:
+        raise ValueError("an se cannot be negative, and a p_value must be from 0 to 1")
+    if lower != ABSENT and level_count > 1:
+        raise ValueError("one interval cannot serve several levels: give the method an argument `level`")
+    from_law = lower == ABSENT and scale != ABSENT and (value != ABSENT or law != STUDENT_T)
+    centre, df = value if law == STUDENT_T else 0.0, math.inf if df == ABSENT else df
+    for i in range(level_count):
+        row, memo = at(rows, i * FIELDS), at(memos, i * MEMO_SIZE)
+        if from_law:
+            if memo[0] != law or memo[1] != df:
+                _remember(memo, levels[i], law, df)
+            lower, upper = centre + scale * memo[2], centre + scale * memo[3]
+        if 0 * lower + 0 * upper == 0:
+            row[ESTIMATE], row[SE], row[P_VALUE] = _stored(value), _stored(se), _stored(p_value)
+            row[LOWER], row[UPPER], row[STATUS] = _stored(lower), _stored(upper), OK

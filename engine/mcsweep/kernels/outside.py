@@ -1,0 +1,34 @@
+"""The columns of a table from elsewhere, into the engine's rows."""
+
+import math
+
+from mcsweep.columns import FIELDS, STATUS, TRUTH, UNDEFINED
+from mcsweep.declare.results import ABSENT, STUDENT_T
+from mcsweep.kernels.intervals import write_estimate
+from mcsweep.native.intrinsics import Floats, Words, at, floats_at
+from mcsweep.native.routines import inline, routine
+
+ROLES = ("truth", "estimate", "se", "df", "lower", "upper", "level")
+
+
+@inline
+def _value(columns: Words, role: int, row: int) -> float:
+    return floats_at(columns[2 * role])[row * columns[2 * role + 1]]
+
+
+@routine
+def gather_rows(columns: Words, picks: Words, count: int, rows: Floats, stride: int, memo: Floats) -> None:
+    """`columns` has an address and a step for each of ROLES; a step of 0 repeats one value. A pick of -1 is no row."""
+    level = math.nan
+    for i in range(count):
+        row, pick = at(rows, i * stride), picks[i]
+        for field in range(FIELDS):
+            row[field] = math.nan
+        row[STATUS] = UNDEFINED
+        if pick >= 0 and abs(_value(columns, 0, pick)) < math.inf:
+            row[TRUTH], value, se = _value(columns, 0, pick), _value(columns, 1, pick), _value(columns, 2, pick)
+            df, lower, upper = _value(columns, 3, pick), _value(columns, 4, pick), _value(columns, 5, pick)
+            if _value(columns, 6, pick) != level:
+                level = memo[4] = _value(columns, 6, pick)
+                memo[1] = 0.0  # forget the last quantile
+            write_estimate(row, memo, at(memo, 4), 1, value, se, STUDENT_T, se, df, ABSENT, lower, upper)

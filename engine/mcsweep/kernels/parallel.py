@@ -1,0 +1,73 @@
+"""The one prange loop. Threads take tasks from a shared counter, so unequal tasks keep them all busy."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numba
+import numpy as np
+from numba import prange
+
+from mcsweep.native.intrinsics import Words, take_next
+from mcsweep.native.routines import exception_of, routine, try_address
+
+NEXT, STOP, FAILURE = 0, 16, 17  # words of the control block; the counter has a cache line to itself
+
+
+class _Caller:
+    """The thread that enters compiled code. It lets one caller in at a time, and leaves the main one free for Ctrl-C."""
+
+    thread = ThreadPoolExecutor(1)
+    may_spread = True
+
+    @classmethod
+    def restart_after_fork(cls) -> None:
+        cls.thread = ThreadPoolExecutor(1)
+        cls.may_spread = "code" not in vars(_work_in_parallel)  # GNU OpenMP does not survive a fork
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_Caller.restart_after_fork)
+
+
+@routine
+def _work(task: int, job: Words, tasks: int, control: Words, thread: int) -> None:
+    while not control[STOP]:
+        index = take_next(control)
+        if index >= tasks:
+            break
+        failure = try_address(task, (job, index, thread, control))
+        if failure:
+            control[FAILURE], control[STOP] = failure, 1
+
+
+def _work_in_parallel(task: int, job: Words, tasks: int, control: Words, threads: int) -> None:
+    for thread in prange(threads):
+        _work(task, job, tasks, control, thread)
+
+
+_work_in_parallel = routine(_work_in_parallel, parallel=True)
+
+
+def usable_threads(threads: int) -> int:
+    return min(threads, numba.config.NUMBA_NUM_THREADS) if _Caller.may_spread else 1
+
+
+def run_tasks(task: Any, job: list[int], kept: list[Any], tasks: int, threads: int) -> None:
+    """Call the routine `task(job, index, thread, control)` for each index. `kept` is what the job's words point at."""
+    threads = min(usable_threads(threads), tasks)
+    control, loop = np.zeros(32, np.int64), _work_in_parallel if threads > 1 else _work
+    arguments = task.address, np.array(job, np.int64), tasks, control, threads if threads > 1 else 0
+    _ = loop.address  # compile here, where Ctrl-C is heard
+
+    def enter(_kept: list[Any]) -> None:
+        if threads > 1:
+            numba.set_num_threads(threads)
+        loop(*arguments)
+
+    try:
+        _Caller.thread.submit(enter, kept).result()
+    finally:
+        control[STOP] = 1
+    if control[FAILURE]:
+        raise exception_of(int(control[FAILURE]))

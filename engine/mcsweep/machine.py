@@ -1,0 +1,41 @@
+"""What this process has been given: processors and memory."""
+
+import os
+import platform
+from contextlib import suppress
+from pathlib import Path
+
+from mcsweep.errors import InputError
+from mcsweep.messages import size
+
+JOB_CPU_VARIABLES = ("SLURM_CPUS_PER_TASK", "NSLOTS", "NCPUS", "LSB_DJOB_NUMPROC")
+
+
+def default_threads() -> int:
+    """The CPUs that affinity, the container and the batch scheduler all allow."""
+    from loky import cpu_count
+
+    granted = [int(value) for name in JOB_CPU_VARIABLES if (value := os.environ.get(name, "")).isdecimal()]
+    return max(1, min([cpu_count(), *granted]))
+
+
+def memory() -> int:
+    import psutil
+
+    limits = [psutil.virtual_memory().total]
+    for file in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(file).read_text()))
+    return int(min(limits))
+
+
+def require_memory(needed: float, what: str, fix: str) -> None:
+    if needed > 2**28 and needed > 0.8 * memory():
+        raise InputError(f"{what} would take {size(needed)} of memory, and this machine has {size(memory())}. {fix}")
+
+
+def describe() -> dict[str, object]:
+    processor = platform.machine()
+    with suppress(OSError, StopIteration), Path("/proc/cpuinfo").open() as lines:
+        processor = next(line for line in lines if line.startswith("model name")).partition(":")[2].strip()
+    return {"system": platform.system(), "processor": processor, "cpus": os.cpu_count()}

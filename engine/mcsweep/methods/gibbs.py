@@ -1,0 +1,80 @@
+"""Gibbs samplers for b ~ N(prior_mean, prior_sd^2), independent of 1 / sigma2 ~ Gamma(nu0 / 2, nu0 s0_sq / 2).
+
+The hierarchical one adds s0_sq ~ Gamma(a, rate) and rate ~ Gamma(c, d). One sweep, each line using the newest values:
+
+    b          ~ N(v (Sxy / sigma2 + prior_mean / prior_sd^2), v),   v = 1 / (Sxx / sigma2 + 1 / prior_sd^2)
+    1 / sigma2 ~ Gamma((n + nu0) / 2, (RSS + Sxx (b - slope)^2 + nu0 s0_sq) / 2)
+    s0_sq      ~ Gamma(a + nu0 / 2, rate + nu0 / (2 sigma2))
+    rate       ~ Gamma(c + a, d + s0_sq)
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from mcsweep.declare.declarations import gibbs_step
+from mcsweep.declare.settings import Positive
+from mcsweep.methods.priors import Location, Scale
+from mcsweep.models.regression import Regression, least_squares
+from mcsweep.random.maths import exp
+
+
+class Prior(NamedTuple):
+    prior_mean: Location = 0.0
+    prior_sd: Scale = 1.0
+    nu0: Positive = 1.0
+    s0_sq: Scale = 1.0
+
+
+class HierarchicalPrior(NamedTuple):
+    prior_mean: Location = 0.0
+    prior_sd: Scale = 1.0
+    nu0: Positive = 1.0
+    a: Positive = 1.0
+    c: Positive = 1.0
+    d: Scale = 1.0
+
+
+def update(sigma2: float, s0_sq: float, stats: Regression, prior: Any, noise: Any) -> tuple[float, float]:
+    """The first two lines of the sweep."""
+    prior_weight = sigma2 * (1 / prior.prior_sd**2)
+    share = 1 / (stats.sxx + prior_weight)  # v / sigma2
+    error = prior_weight * share * (prior.prior_mean - stats.slope) + math.sqrt(sigma2 * share) * noise.normal[0]
+    return stats.slope + error, (stats.rss + stats.sxx * error**2 + prior.nu0 * s0_sq) / (2 * noise.gamma[0])
+
+
+def start(stats: Regression, prior: Prior, spread: float) -> tuple[float, float]:
+    return stats.slope, (stats.rss + prior.nu0 * prior.s0_sq) / (stats.n + prior.nu0) * exp(2 * spread)
+
+
+@gibbs_step(
+    state=["coefficient", "sigma2"],
+    statistics=least_squares,
+    prior=Prior,
+    start=start,
+    normals=1,
+    gammas=lambda stats, prior: (stats.n + prior.nu0) / 2,
+)
+def gibbs(state: Any, stats: Regression, prior: Prior, noise: Any) -> Any:
+    """A Gibbs sampler for independent normal and gamma priors."""
+    return update(state.sigma2, prior.s0_sq, stats, prior, noise)
+
+
+def start_hierarchical(stats: Regression, prior: HierarchicalPrior, spread: float) -> tuple[float, float, float, float]:
+    sigma2 = (stats.rss / stats.n if stats.rss > 0 else prior.d) * exp(2 * spread)
+    return stats.slope, sigma2, sigma2, (prior.c + prior.a) / (prior.d + sigma2)
+
+
+@gibbs_step(
+    state=["coefficient", "sigma2", "s0_sq", "rate"],
+    latent=["s0_sq", "rate"],
+    statistics=least_squares,
+    prior=HierarchicalPrior,
+    start=start_hierarchical,
+    normals=1,
+    gammas=lambda stats, prior: ((stats.n + prior.nu0) / 2, prior.a + prior.nu0 / 2, prior.c + prior.a),
+)
+def gibbs_hierarchical(state: Any, stats: Regression, prior: HierarchicalPrior, noise: Any) -> Any:
+    """As gibbs, with a gamma prior on s0_sq and another on that prior's rate."""
+    coefficient, sigma2 = update(state.sigma2, state.s0_sq, stats, prior, noise)
+    s0_sq = noise.gamma[1] * sigma2 / (state.rate * sigma2 + prior.nu0 / 2)
+    return coefficient, sigma2, s0_sq, noise.gamma[2] / (prior.d + s0_sq)

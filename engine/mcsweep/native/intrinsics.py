@@ -1,0 +1,169 @@
+"""Machine operations that Python has no words for."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+FLOATS, WORDS = types.CPointer(types.float64), types.CPointer(types.int64)
+Floats: TypeAlias = Annotated[Any, FLOATS]
+Words: TypeAlias = Annotated[Any, WORDS]
+
+I32, I64, I128, DOUBLE = ir.IntType(32), ir.IntType(64), ir.IntType(128), ir.DoubleType()
+
+
+def instruction(signature: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make `emit(builder, *operands)` callable from compiled code, with this one signature."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def typer(_: Any, *operands: Any) -> Any:
+            packed = signature.return_type(types.StarArgTuple.from_types(signature.args))
+            return packed, lambda _, builder, __, args: emit(builder, *cgutils.unpack_tuple(builder, args[0]))
+
+        typer.__name__ = emit.__name__
+        return intrinsic(typer)
+
+    return define
+
+
+def call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
+    """Emit a call of a C function or an LLVM intrinsic."""
+    declared = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, declared, name), operands)
+
+
+@instruction(types.float64(types.uint64))
+def as_float(builder: Any, bits: Any) -> Any:
+    return builder.bitcast(bits, DOUBLE)
+
+
+@instruction(types.uint64(types.float64))
+def as_bits(builder: Any, x: Any) -> Any:
+    return builder.bitcast(x, I64)
+
+
+@instruction(types.float64(types.float64, types.float64, types.float64))
+def fma(builder: Any, x: Any, y: Any, z: Any) -> Any:
+    """x y + z with one rounding, on every processor."""
+    return builder.fma(x, y, z)
+
+
+@instruction(types.uint64(types.uint64, types.uint64))
+def high_product(builder: Any, a: Any, b: Any) -> Any:
+    """The upper 64 bits of a b."""
+    return builder.trunc(builder.lshr(builder.mul(builder.zext(a, I128), builder.zext(b, I128)), I128(64)), I64)
+
+
+@instruction(types.int64(types.int64))
+def trailing_zeros(builder: Any, word: Any) -> Any:
+    return builder.cttz(word, cgutils.false_bit)
+
+
+@instruction(types.int64(types.int64))
+def leading_zeros(builder: Any, word: Any) -> Any:
+    return builder.ctlz(word, cgutils.false_bit)
+
+
+@instruction(types.int64(WORDS))
+def take_next(builder: Any, counter: Any) -> Any:
+    """Add one to a counter that threads share, and return what it held."""
+    return builder.atomic_rmw("add", counter, I64(1), "monotonic")
+
+
+@instruction(FLOATS(types.int64))
+def floats_at(builder: Any, address: Any) -> Any:
+    return builder.inttoptr(address, DOUBLE.as_pointer())
+
+
+@instruction(types.int64(types.int64))
+def release(builder: Any, owner: Any) -> Any:
+    """Give up one reference to memory that Numba allocated."""
+    with builder.if_then(builder.icmp_signed("!=", owner, I64(0))):
+        call(builder, "NRT_MemInfo_release", ir.VoidType(), builder.inttoptr(owner, cgutils.voidptr_t))
+    return I64(0)
+
+
+@instruction(types.float64(FLOATS, FLOATS, types.int64))
+def dot(builder: Any, x: Any, y: Any, count: Any) -> Any:
+    """The sum of x[i] y[i] in eight partial sums, so that it is vectorised and yet has one order everywhere."""
+    octet = ir.VectorType(DOUBLE, 8)
+    total = cgutils.alloca_once_value(builder, octet(None))
+
+    def accumulate(load: Callable[[Any], Any], start: Any) -> None:
+        factors = [load(builder.bitcast(builder.gep(p, [start]), octet.as_pointer())) for p in (x, y)]
+        builder.store(call(builder, "llvm.fma.v8f64", octet, *factors, builder.load(total)), total)
+
+    whole = builder.and_(count, I64(-8))
+    with cgutils.for_range_slice(builder, I64(0), whole, I64(8)) as (start, _):
+        accumulate(lambda pointer: builder.load(pointer, align=8), start)
+    with builder.if_then(builder.icmp_signed("<", whole, count)):
+        indices = ir.VectorType(I32, 8)
+        rest = builder.insert_element(indices(None), builder.trunc(builder.sub(count, whole), I32), I32(0))
+        mask = builder.icmp_signed("<", indices(list(range(8))), builder.shuffle_vector(rest, rest, indices(None)))
+        accumulate(lambda p: call(builder, "llvm.masked.load.v8f64.p0", octet, p, I32(8), mask, octet(None)), whole)
+    sums = builder.load(total)
+    for half in (4, 2, 1):
+        halves = [ir.VectorType(I32, half)(list(range(first, first + half))) for first in (0, half)]
+        sums = builder.fadd(*(builder.shuffle_vector(sums, sums, indices) for indices in halves))
+    return builder.extract_element(sums, I32(0))
+
+
+@intrinsic
+def prefer_512(_: Any) -> Any:
+    """Let the calling function use AVX-512's full width, which LLVM avoids on some processors."""
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
+@intrinsic
+def at(_: Any, pointer: Any, offset: Any) -> Any:
+    """The pointer `offset` elements further on."""
+    return pointer(pointer, types.int64), lambda _, builder, __, args: builder.gep(args[0], [args[1]])
+
+
+def pointer_cast(target: Any) -> Any:
+    """An intrinsic that views a pointer, or a contiguous array, as a pointer of the target type."""
+
+    def cast(_: Any, source: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            is_array = isinstance(source, types.Array)
+            pointer = context.make_array(source)(context, builder, args[0]).data if is_array else args[0]
+            return builder.bitcast(pointer, context.get_value_type(target))
+
+        return target(source), emit
+
+    return intrinsic(cast)
+
+
+floats, words = pointer_cast(FLOATS), pointer_cast(WORDS)
+
+
+@intrinsic(prefer_literal=True)
+def stack(_: Any, count: Any) -> Any:
+    """Room for a constant number of floats, which lasts until the calling function returns."""
+
+    def emit(_: Any, builder: Any, *__: Any) -> Any:
+        with builder.goto_entry_block():
+            room = builder.alloca(ir.ArrayType(DOUBLE, count.literal_value))
+        room.align = 64
+        return builder.bitcast(room, DOUBLE.as_pointer())
+
+    return (FLOATS(count), emit) if isinstance(count, types.IntegerLiteral) else None
+
+
+@intrinsic
+def address_of(_: Any, pointer: Any) -> Any:
+    return types.int64(pointer), lambda _, builder, __, args: builder.ptrtoint(args[0], I64)
+
+
+@intrinsic
+def keep_alive(_: Any, array: Any) -> Any:
+    """Numba frees an array after its last use by name. This is such a use, for after a pointer to it is done with."""
+    return types.none(array), lambda context, *_: context.get_dummy_value()

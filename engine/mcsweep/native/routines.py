@@ -1,0 +1,262 @@
+"""The two ways in which a function is compiled, and the one place that holds the compiler's options.
+
+An `inline` function is pasted into its callers. A `routine` is compiled once, cached on disk, and called by address
+from Python and from other compiled code, so that compiling a user's method does not compile the engine again.
+"""
+
+import ctypes
+import importlib
+import inspect
+import itertools
+import secrets
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple, get_args
+
+import llvmlite.binding as llvm
+import numpy as np
+from numba import njit, types
+from numba.core import bytecode, callconv, cgutils
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import make_concrete_template
+from numba.extending import get_cython_function_address, intrinsic, lower_builtin, overload, typeof_impl
+
+from mcsweep.messages import say_once
+from mcsweep.native import cache
+from mcsweep.native.intrinsics import DOUBLE, I32, I64, call
+
+OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+OVERLOAD_OPTIONS: dict[str, Any] = {"jit_options": OPTIONS | {"forceinline": True}}
+UNKNOWN_FAILURE = 1  # any other failure is the address of Numba's record of the exception
+
+# Numba tells functions of one name apart by a serial number. Code cached by two processes must not share numbers.
+bytecode.FunctionIdentity._unique_ids = itertools.count(secrets.randbits(48))
+
+
+def inline(function: Callable[..., Any], **options: Any) -> Any:
+    return njit(**OPTIONS | {"forceinline": True} | options)(function)
+
+
+def by_type(choose: Callable[..., Any]) -> Any:
+    """An inline function whose body `choose` picks from the types of its arguments."""
+    overload(choose, strict=False, **OVERLOAD_OPTIONS)(choose)
+    return choose
+
+
+class Linked:
+    """Machine code that compiled callers reach through a symbol, which is its own import path."""
+
+    def __init__(self, symbol: str, signature: Any) -> None:
+        self.symbol, self.signature = symbol, signature
+        self.numba_type = types.Function(make_concrete_template(symbol, self, [signature]))
+        lower_builtin(self, *signature.args)(self.emit_call)
+
+    @property
+    def address(self) -> int:
+        raise NotImplementedError
+
+    def emit_call(self, context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        raise NotImplementedError
+
+    def __reduce__(self) -> Any:
+        return _linked, (self.symbol,)
+
+    def link(self) -> str:
+        llvm.add_symbol(self.symbol, self.address)
+        return self.symbol
+
+
+def _linked(symbol: str) -> Any:
+    module, _, name = symbol.rpartition(".")
+    return getattr(importlib.import_module(module), name)
+
+
+typeof_impl.register(Linked)(lambda linked, _: linked.numba_type)
+
+
+class Special(Linked):
+    """A function of scipy.special, callable from Python and from compiled code."""
+
+    def __init__(self, module: str, name: str, arity: int) -> None:
+        super().__init__(f"{module}.{name}", types.float64(*[types.float64] * arity))
+        self.name = name
+
+    @property
+    def address(self) -> int:
+        module = importlib.import_module("scipy.special.cython_special")
+        for name, capsule in module.__pyx_capi__.items():  # a name has a prefix if it has variants for several types
+            if name.removeprefix("__pyx_fuse_").lstrip("0123456789") == self.name and '"double (double' in repr(
+                capsule
+            ):
+                return int(get_cython_function_address(module.__name__, name))
+        raise ImportError(f"this SciPy has no compiled {self.name}")
+
+    def emit_call(self, context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return call(builder, self.link(), DOUBLE, *args, I32(0))
+
+    def __call__(self, *args: Any) -> Any:
+        return getattr(importlib.import_module("scipy.special"), self.name)(*args)
+
+
+class Code(NamedTuple):
+    library: Any
+    address: int
+    facts: Any  # what the builder learnt while compiling, such as a user function's return type
+
+
+@global_compiler_lock
+def compile_once(
+    key: str, build: Callable[[], tuple[Callable[..., Any], Any]], _loaded: dict = {}, **options: Any
+) -> Code:
+    """The code stored under `key`. If there is none, compile the annotated function that `build` returns."""
+    if key in _loaded:
+        return _loaded[key]
+    context = cpu_target.target_context
+    if entry := cache.fetch(key):
+        saved, entry_name, symbols, environments, initialisers, facts = entry
+        context.refresh()
+        for initialise in initialisers:
+            initialise()
+        for symbol in symbols:
+            _linked(symbol).link()
+        library = context.codegen().unserialize_library(saved)
+        for environment in environments:
+            library.codegen.set_env(environment.env_name, environment)
+    else:
+        say_once("Compiling. The result is kept, so the next run starts at once.")
+        function, facts = build()
+        (result,) = njit(signature_of(function), **OPTIONS | options)(function).overloads.values()
+        library, entry_name = result.library, result.fndesc.llvm_func_name
+        environments = result._find_referenced_environments()
+        symbols = [f.name for f in library._final_module.functions if f.name.startswith("mcsweep.")]
+        if not library.has_dynamic_globals:
+            saved = library.serialize_using_object_code()
+            cache.store(key, (saved, entry_name, symbols, environments, result.reload_init, facts))
+        for environment in environments:
+            library.codegen.set_env(environment.env_name, environment)
+    library.environments = environments  # the machine code points at them
+    _loaded[key] = Code(library, library.get_pointer_to_function(entry_name), facts)
+    return _loaded[key]
+
+
+def numba_type(annotation: Any) -> Any:
+    return {int: types.int64, float: types.float64, None: types.none}.get(annotation) or get_args(annotation)[1]
+
+
+def signature_of(function: Callable[..., Any]) -> Any:
+    annotations = inspect.get_annotations(function)
+    result = numba_type(annotations.pop("return"))
+    return result(*map(numba_type, annotations.values()))
+
+
+class Routine(Linked):
+    """A function of numbers and pointers. Python passes arrays for the pointers, and releases the GIL."""
+
+    prototype: Any = staticmethod(ctypes.CFUNCTYPE)
+
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        super().__init__(f"{function.__module__}.{function.__name__}", signature_of(function))
+        self.function, self.options = function, options
+
+    @cached_property
+    def code(self) -> Code:
+        return compile_once(self.symbol, lambda: (self.function, None), **self.options)
+
+    @property
+    def address(self) -> int:
+        return self.code.address
+
+    def emit_call(self, context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        declared = context.call_conv.get_function_type(signature.return_type, signature.args)
+        callee = cgutils.get_or_insert_function(builder.module, declared, self.link())
+        status, result = context.call_conv.call_function(builder, callee, signature.return_type, signature.args, args)
+        with cgutils.if_unlikely(builder, status.is_error):
+            context.call_conv.return_status_propagate(builder, status)
+        return result
+
+    @cached_property
+    def _callable(self) -> Any:
+        arguments = map(_c_type, self.signature.args)
+        return self.prototype(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, *arguments)(self.address)
+
+    def __call__(self, *args: Any) -> Any:
+        result, failure = _c_type(self.signature.return_type)(), ctypes.c_int64(UNKNOWN_FAILURE)
+        values = [arg.ctypes.data if isinstance(arg, np.ndarray) else arg for arg in args]
+        if self._callable(ctypes.byref(result), ctypes.byref(failure), *values) not in (
+            0,
+            callconv.RETCODE_NONE.constant,
+        ):
+            raise exception_of(failure.value)
+        return result.value
+
+
+def _c_type(numba_type: Any) -> Any:
+    return ctypes.c_double if numba_type == types.float64 else ctypes.c_int64
+
+
+def routine(function: Callable[..., Any], **options: Any) -> Any:
+    return Routine(function, **options)
+
+
+def _failure(builder: Any, status: Any) -> Any:
+    known = builder.select(status.is_user_exc, builder.ptrtoint(status.excinfoptr, I64), I64(UNKNOWN_FAILURE))
+    return builder.select(status.is_error, known, I64(0))
+
+
+@intrinsic
+def try_address(_: Any, address: Any, arguments: Any) -> Any:
+    """Call the routine at an address. Returns 0 or, rather than lose an exception on a worker thread, its failure."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        declared = context.call_conv.get_function_type(types.none, arguments.types)
+        callee, values = builder.inttoptr(args[0], declared.as_pointer()), cgutils.unpack_tuple(builder, args[1])
+        return _failure(
+            builder, context.call_conv.call_function(builder, callee, types.none, arguments.types, values)[0]
+        )
+
+    return types.int64(types.int64, arguments), emit
+
+
+def trying(function: Any, argument_types: tuple[Any, ...]) -> Any:
+    """An intrinsic that calls an inline function on a tuple and returns (0 or its failure, its result)."""
+    compiled = function.overloads[argument_types]
+    signature = compiled.signature
+    outcome = types.Tuple([types.int64, signature.return_type])
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        context.add_linking_libs([compiled.library])
+        values = cgutils.unpack_tuple(builder, args[0])
+        status, result = context.call_internal_no_propagate(builder, compiled.fndesc, signature, values)
+        return context.make_tuple(builder, outcome, [_failure(builder, status), result])
+
+    return intrinsic(lambda _, arguments: (outcome(types.Tuple(argument_types)), emit))
+
+
+@intrinsic
+def _set_python_error(_: Any, failure: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        record = builder.inttoptr(args[0], callconv.excinfo_ptr_t)
+        status = context.call_conv._get_return_status(builder, callconv.RETCODE_USEREXC, record)
+        context.call_conv.raise_error(builder, context.get_python_api(builder), status)
+        return context.get_dummy_value()
+
+    return types.none(types.int64), emit
+
+
+@routine
+def _raise(failure: int) -> None:
+    _set_python_error(failure)
+
+
+_raise.prototype = ctypes.PYFUNCTYPE  # keeps the GIL, and raises the error that is set
+
+
+def exception_of(failure: int) -> Exception:
+    """The exception behind a failure. Ask only once for each: this frees the record of a formatted message."""
+    try:
+        if failure != UNKNOWN_FAILURE:
+            _raise(failure)
+    except Exception as error:
+        return error
+    return RuntimeError("compiled code failed")

@@ -1,0 +1,50 @@
+"""exp and log as polynomials: they vectorise, and give the same bits on every processor. Both are within 1 ulp."""
+
+import math
+
+import numpy as np
+from numba import uint64
+
+from mcsweep.native.intrinsics import as_bits, as_float, fma
+from mcsweep.native.routines import inline
+
+LN2_HIGH, LN2_LOW = 0.6931471805599453, 2.3190468138462996e-17
+ROUNDER = 1.5 * 2.0**52  # adding this leaves the nearest integer in the low bits
+SQRT_HALF, ONE, MANTISSA = 0x3FE6A09E667F3BCD, 0x3FF0000000000000, 0x000FFFFFFFFFFFFF
+
+ATANH_SERIES = np.array([2 / k for k in range(21, 1, -2)])
+EXP_SERIES = np.array([1 / math.factorial(k) for k in range(13, -1, -1)])
+ATANH_TERMS, EXP_TERMS = len(ATANH_SERIES), len(EXP_SERIES)
+
+
+@inline
+def log(x: float) -> float:
+    """With x = 2^k (1 + f) and s = f / (2 + f): log x = k log 2 + 2 atanh s."""
+    subnormal = x < 2.0**-1022
+    bits = as_bits(x * 2.0**54 if subnormal else x) + uint64(ONE - SQRT_HALF)
+    k = as_float((bits >> uint64(52)) | as_bits(2.0**52)) - (2.0**52 + (1077.0 if subnormal else 1023.0))
+    f = as_float((bits & uint64(MANTISSA)) + uint64(SQRT_HALF)) - 1.0
+    s = f / (2.0 + f)
+    series = ATANH_SERIES[0]
+    for term in range(1, ATANH_TERMS):
+        series = fma(series, s * s, ATANH_SERIES[term])
+    result = fma(k, LN2_HIGH, f - fma(s, f - s * s * series, -k * LN2_LOW))
+    result = result if x < math.inf else x
+    result = -math.inf if x == 0.0 else result
+    return math.nan if x < 0.0 else result
+
+
+@inline
+def exp(x: float) -> float:
+    """With x = k log 2 + r: exp x = 2^k exp r. 2^k is applied in halves, so that it can overflow and underflow."""
+    x = 710.0 if x > 710.0 else x
+    x = -746.0 if x < -746.0 else x
+    k = fma(x, 1 / LN2_HIGH, ROUNDER) - ROUNDER
+    r = fma(k, -LN2_LOW, fma(k, -LN2_HIGH, x))
+    series = EXP_SERIES[0]
+    for term in range(1, EXP_TERMS):
+        series = fma(series, r, EXP_SERIES[term])
+    half = fma(k, 0.5, ROUNDER) - ROUNDER
+    first = as_float(as_bits(half + (ROUNDER + 1023.0)) << uint64(52))
+    second = as_float(as_bits(k - half + (ROUNDER + 1023.0)) << uint64(52))
+    return series * first * second

@@ -1,0 +1,51 @@
+"""Standard gammas by Marsaglia and Tsang's method, which is exact.
+
+With d = shape - 1/3, x normal and t = 1 + x / sqrt(9 d), the value d t^3 is accepted with probability
+exp(x^2/2 + d - d t^3 + 3 d log t). That needs shape >= 1; a smaller shape is Gamma(shape + 1) U^(1/shape).
+"""
+
+import math
+
+from mcsweep.native.intrinsics import Words, fma
+from mcsweep.native.routines import inline, routine
+from mcsweep.random.elementary import exp, log
+from mcsweep.random.normal import standard_normal
+from mcsweep.random.streams import next_word, unit
+
+
+@inline
+def gamma_constants(shape: float) -> tuple[float, float]:
+    """d, and 1 / sqrt(9 d)."""
+    d = (shape + 1.0 if shape < 1.0 else shape) - 1 / 3
+    return d, 1.0 / math.sqrt(9.0 * d)
+
+
+@inline
+def propose_gamma(d: float, c: float, x: float, u: float) -> tuple[float, bool]:
+    """The value, and whether it is surely accepted: the chance of rejection is below x^4 / (108 d min(1, t))."""
+    t, square = fma(c, x, 1.0), x * x
+    return d * t * (t * t), (1.0 - u) * (108.0 * d) * (t if t < 1.0 else 1.0) > square * square
+
+
+@routine
+def settle_gamma(stream: Words, d: float, c: float, x: float, u: float) -> float:
+    """The exact test of the proposal (x, u), and new proposals until one passes."""
+    while True:
+        value, sure = propose_gamma(d, c, x, u)
+        if sure or (value > 0.0 and log(u) < 0.5 * x * x + (d - value) + d * log(value / d)):
+            return value
+        x, u = standard_normal(stream), unit(next_word(stream))
+
+
+@routine
+def small_shape_factor(stream: Words, shape: float) -> float:
+    return exp(log(unit(next_word(stream))) / shape)
+
+
+@routine
+def standard_gamma(stream: Words, shape: float) -> float:
+    if not 0.0 <= shape < math.inf:
+        raise ValueError("a gamma's shape must be finite and at least 0")
+    d, c = gamma_constants(shape)
+    value = settle_gamma(stream, d, c, standard_normal(stream), unit(next_word(stream)))
+    return value * small_shape_factor(stream, shape) if shape < 1.0 else value

@@ -1,0 +1,317 @@
+"""The `rng` that compiled code receives: NumPy Generator's names and conventions on one replicate's stream."""
+
+import math
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import models, overload_method, register_model
+
+from mcsweep.native.intrinsics import Words, floats, keep_alive, pointer_cast, stack, words
+from mcsweep.native.routines import OVERLOAD_OPTIONS, by_type, inline, routine
+from mcsweep.random import discrete
+from mcsweep.random.elementary import exp, log
+from mcsweep.random.gamma import standard_gamma as draw_gamma
+from mcsweep.random.normal import fill_normals
+from mcsweep.random.normal import standard_normal as draw_normal
+from mcsweep.random.streams import next_word, unit
+
+
+class RngType(types.Type):
+    dtype = types.int64
+
+
+register_model(RngType)(models.PointerModel)
+RNG = RngType("rng")
+as_rng = pointer_cast(RNG)
+Size = Any  # None, a number or a tuple
+
+
+def _method(function: Callable[..., Any]) -> None:
+    overload_method(RngType, function.__name__, strict=False, **OVERLOAD_OPTIONS)(
+        wraps(function)(lambda *_, **__: function)
+    )
+
+
+def _absent(argument: Any) -> bool:
+    return isinstance(argument, types.NoneType | types.Omitted)
+
+
+@by_type
+def _shape(a: Any, b: Any, size: Any) -> Any:
+    if not _absent(size):
+        return lambda a, b, size: size
+    return lambda a, b, size: np.broadcast_shapes(np.shape(a), np.shape(b))
+
+
+@by_type
+def _spread(value: Any, shape: Any) -> Any:
+    if isinstance(value, types.Array):
+        return lambda value, shape: np.broadcast_to(value, shape)
+    return lambda value, shape: value
+
+
+@by_type
+def _item(value: Any, i: Any) -> Any:
+    if isinstance(value, types.Array):
+        return (lambda value, i: value[i]) if value.ndim == 1 else (lambda value, i: value.flat[i])
+    return lambda value, i: value
+
+
+def _elementwise(draw: Callable[..., Any], dtype: Any = np.float64, fill: Any = None) -> Any:
+    """Extend `draw(stream, a, b)` to arrays and sizes, as NumPy does. `fill` draws many with one a and b."""
+    draw = inline(draw)
+
+    def each(rng: Any, a: Any, b: Any, size: Any) -> Any:
+        out = np.empty(_shape(a, b, size), dtype)
+        first, second, flat = _spread(a, out.shape), _spread(b, out.shape), out.flat
+        for i in range(out.size):
+            flat[i] = draw(words(rng), _item(first, i), _item(second, i))
+        return out
+
+    def alike(rng: Any, a: Any, b: Any, size: Any) -> Any:
+        out = np.empty(size, dtype)
+        fill(words(rng), a, b, out)
+        return out
+
+    def choose(rng: Any, a: Any, b: Any, size: Any) -> Any:
+        if isinstance(a, types.Array) or isinstance(b, types.Array):
+            return each
+        return (lambda rng, a, b, size: draw(words(rng), a, b)) if _absent(size) else alike if fill else each
+
+    return by_type(choose)
+
+
+@inline
+def _checked_scale(scale: float) -> float:
+    if scale < 0:
+        raise ValueError("a scale cannot be negative")
+    return scale
+
+
+@inline
+def _positive(parameter: float) -> float:
+    if not parameter > 0:
+        raise ValueError("df, a and b must be above 0")
+    return parameter
+
+
+@inline
+def _fill_normal(stream: Words, loc: float, scale: float, out: Any) -> None:
+    values = floats(out)
+    fill_normals(stream, values, out.size)
+    if _checked_scale(scale) != 1 or loc != 0:
+        for i in range(out.size):
+            values[i] = loc + scale * values[i]
+
+
+@routine
+def _draw_beta(stream: Words, a: float, b: float) -> float:
+    if min(a, b) >= 1:
+        x = draw_gamma(stream, a)
+        return x / (x + draw_gamma(stream, b))
+    odds = draw_gamma(stream, b + 1) / draw_gamma(stream, a + 1)  # in logs from here: small shapes underflow
+    log_odds = log(odds) + log(unit(next_word(stream))) / b - log(unit(next_word(stream))) / a
+    return exp(-log_odds) if log_odds > 700 else 1 / (1 + exp(log_odds))
+
+
+@inline
+def _span(low: int, high: int) -> int:
+    if high <= low:
+        raise ValueError("integers needs low < high")
+    return high - low
+
+
+@routine
+def _draw_integer(stream: Words, low: int, high: int) -> int:
+    out = words(stack(1))
+    discrete.fill_integers(stream, low, _span(low, high), out, 1)
+    return out[0]
+
+
+@inline
+def _fill_integers(stream: Words, low: int, high: int, out: Any) -> None:
+    discrete.fill_integers(stream, low, _span(low, high), words(out), out.size)
+    keep_alive(out)
+
+
+_uniform = _elementwise(lambda s, low, high: low + (high - low) * unit(next_word(s)))
+_normal = _elementwise(lambda s, loc, scale: loc + _checked_scale(scale) * draw_normal(s), fill=_fill_normal)
+_lognormal = _elementwise(lambda s, mean, sigma: exp(mean + _checked_scale(sigma) * draw_normal(s)))
+_exponential = _elementwise(lambda s, scale, _: -_checked_scale(scale) * log(unit(next_word(s))))
+_gamma = _elementwise(lambda s, shape, scale: _checked_scale(scale) * draw_gamma(s, shape))
+_chisquare = _elementwise(lambda s, df, _: 2 * draw_gamma(s, _positive(df) / 2))
+_t = _elementwise(lambda s, df, _: draw_normal(s) * math.sqrt(_positive(df) / 2 / draw_gamma(s, df / 2)))
+_beta = _elementwise(lambda s, a, b: _draw_beta(s, _positive(a), _positive(b)))
+_weibull = _elementwise(lambda s, a, _: exp(log(-log(unit(next_word(s)))) / _positive(a)))
+_binomial = _elementwise(lambda s, n, p: discrete.binomial(s, n, p), np.int64)
+_poisson = _elementwise(lambda s, lam, _: discrete.poisson(s, lam), np.int64)
+_integers = _elementwise(lambda s, low, high: _draw_integer(s, low, high), np.int64, _fill_integers)
+
+
+@_method
+def random(rng: Any, size: Size = None) -> Any:
+    return _uniform(rng, 0.0, 1.0, size)
+
+
+@_method
+def uniform(rng: Any, low: Any = 0.0, high: Any = 1.0, size: Size = None) -> Any:
+    return _uniform(rng, low, high, size)
+
+
+@_method
+def normal(rng: Any, loc: Any = 0.0, scale: Any = 1.0, size: Size = None) -> Any:
+    return _normal(rng, loc, scale, size)
+
+
+@_method
+def standard_normal(rng: Any, size: Size = None) -> Any:
+    return _normal(rng, 0.0, 1.0, size)
+
+
+@_method
+def lognormal(rng: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Size = None) -> Any:
+    return _lognormal(rng, mean, sigma, size)
+
+
+@_method
+def exponential(rng: Any, scale: Any = 1.0, size: Size = None) -> Any:
+    return _exponential(rng, scale, 0.0, size)
+
+
+@_method
+def standard_exponential(rng: Any, size: Size = None) -> Any:
+    return _exponential(rng, 1.0, 0.0, size)
+
+
+@_method
+def gamma(rng: Any, shape: Any, scale: Any = 1.0, size: Size = None) -> Any:
+    return _gamma(rng, shape, scale, size)
+
+
+@_method
+def standard_gamma(rng: Any, shape: Any, size: Size = None) -> Any:
+    return _gamma(rng, shape, 1.0, size)
+
+
+@_method
+def chisquare(rng: Any, df: Any, size: Size = None) -> Any:
+    return _chisquare(rng, df, 0.0, size)
+
+
+@_method
+def standard_t(rng: Any, df: Any, size: Size = None) -> Any:
+    return _t(rng, df, 0.0, size)
+
+
+@_method
+def beta(rng: Any, a: Any, b: Any, size: Size = None) -> Any:
+    return _beta(rng, a, b, size)
+
+
+@_method
+def weibull(rng: Any, a: Any, size: Size = None) -> Any:
+    return _weibull(rng, a, 0.0, size)
+
+
+@_method
+def binomial(rng: Any, n: Any, p: Any, size: Size = None) -> Any:
+    return _binomial(rng, n, p, size)
+
+
+@_method
+def poisson(rng: Any, lam: Any = 1.0, size: Size = None) -> Any:
+    return _poisson(rng, lam, 0.0, size)
+
+
+@by_type
+def _limits(low: Any, high: Any) -> Any:
+    return (lambda low, high: (0, low)) if _absent(high) else (lambda low, high: (low, high))
+
+
+@_method
+def integers(rng: Any, low: Any, high: Any = None, size: Size = None, endpoint: bool = False) -> Any:
+    first, last = _limits(low, high)
+    return _integers(rng, first, last + int(endpoint), size)
+
+
+@by_type
+def _population(a: Any) -> Any:
+    """How many items `a` stands for: an array's rows, or 0, ..., a - 1."""
+    return (lambda a: a) if isinstance(a, types.Integer) else (lambda a: len(a))
+
+
+@by_type
+def _take(a: Any, indices: Any) -> Any:
+    if isinstance(a, types.Integer):
+        return lambda a, indices: indices
+    if isinstance(indices, types.Array) and indices.ndim > 1:
+        return lambda a, indices: np.take(np.asarray(a), indices, axis=0)
+    return lambda a, indices: np.asarray(a)[indices]
+
+
+@inline
+def _distinct(stream: Words, population: int, count: int) -> Any:
+    """The first steps of a Fisher-Yates shuffle."""
+    order = np.arange(population)
+    for i in range(count):
+        j = _draw_integer(stream, i, population)
+        order[i], order[j] = order[j], order[i]
+    return order[:count]
+
+
+@inline
+def _weighted(stream: Words, population: int, count: int, replace: bool, p: Any) -> Any:
+    cumulative = np.cumsum(p)
+    if len(p) != population or not abs(cumulative[-1] - 1) < 1e-8 or p.min() < 0:
+        raise ValueError("choice needs one probability for each item, and a total of 1")
+    if not replace and count > np.count_nonzero(p):
+        raise ValueError("choice without replacement needs as many probabilities above 0 as its size")
+    out, left = np.empty(count, np.int64), p.copy()
+    for i in range(count):
+        out[i] = np.searchsorted(cumulative, unit(next_word(stream)) * cumulative[-1])
+        if not replace:
+            left[out[i]] = 0.0
+            cumulative = np.cumsum(left)
+    return out
+
+
+@by_type
+def _indices(rng: Any, population: Any, count: Any, replace: Any, p: Any) -> Any:
+    def equally_likely(rng: Any, population: int, count: int, replace: bool, p: None) -> Any:
+        if not replace and count > population:
+            raise ValueError("choice without replacement cannot take more items than there are")
+        return _integers(rng, 0, population, count) if replace else _distinct(words(rng), population, count)
+
+    def weighted(rng: Any, population: int, count: int, replace: bool, p: Any) -> Any:
+        return _weighted(words(rng), population, count, replace, np.asarray(p, np.float64))
+
+    return equally_likely if _absent(p) else weighted
+
+
+@by_type
+def _choose(rng: Any, population: Any, size: Any, replace: Any, p: Any) -> Any:
+    if _absent(size):
+        return lambda rng, population, size, replace, p: _indices(rng, population, 1, True, p)[0]
+    if isinstance(size, types.Integer):
+        return lambda rng, population, size, replace, p: _indices(rng, population, size, replace, p)
+    return lambda rng, population, size, replace, p: _indices(
+        rng, population, np.array(size).prod(), replace, p
+    ).reshape(size)
+
+
+@_method
+def choice(rng: Any, a: Any, size: Size = None, replace: bool = True, p: Any = None) -> Any:
+    return _take(a, _choose(rng, _population(a), size, replace, p))
+
+
+@_method
+def permutation(rng: Any, x: Any) -> Any:
+    return _take(x, _distinct(words(rng), _population(x), _population(x)))
+
+
+@_method
+def shuffle(rng: Any, x: Any) -> None:
+    x[:] = rng.permutation(x)

@@ -1,0 +1,77 @@
+"""Functions for models and methods. Each can be called from plain Python and from compiled code."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import overload, register_jitable
+
+from mcsweep.native.routines import OPTIONS, OVERLOAD_OPTIONS, Special
+from mcsweep.random import elementary
+
+ndtr = Special(__name__, "ndtr", 1)
+ndtri = Special(__name__, "ndtri", 1)
+stdtr = Special(__name__, "stdtr", 2)
+stdtrit = Special(__name__, "stdtrit", 2)
+chdtrc = Special(__name__, "chdtrc", 2)
+gammaincinv = Special(__name__, "gammaincinv", 2)
+anywhere = register_jitable(**OPTIONS)
+
+
+def exp(x: Any) -> Any:
+    """e^x. In compiled code it vectorises, unlike math.exp, and its bits do not depend on the processor."""
+    return np.exp(x)
+
+
+def log(x: Any) -> Any:
+    """The natural logarithm, with the same virtues as mcsweep.exp."""
+    return np.log(x)
+
+
+def _compile_as(function: Any, scalar: Any) -> None:
+    def each(x: Any) -> Any:
+        out = np.empty(x.shape)
+        for i, value in enumerate(x.flat):
+            out.flat[i] = scalar(float(value))
+        return out
+
+    @overload(function, strict=False, **OVERLOAD_OPTIONS)
+    def choose(x: Any) -> Any:
+        return each if isinstance(x, types.Array) else lambda x: scalar(float(x))
+
+
+_compile_as(exp, elementary.exp)
+_compile_as(log, elementary.log)
+
+
+@anywhere
+def normal_quantile(p: float) -> float:
+    return ndtri(p)
+
+
+@anywhere
+def normal_tail(x: float) -> float:
+    """P(Z > x)."""
+    return ndtr(-x)
+
+
+@anywhere
+def t_quantile(p: float, df: float) -> float:
+    return stdtrit(df, p)
+
+
+@anywhere
+def t_tail(x: float, df: float) -> float:
+    """P(T > x)."""
+    return stdtr(df, -x)
+
+
+@anywhere
+def chi2_quantile(p: float, df: float) -> float:
+    return 2 * gammaincinv(df / 2, p)
+
+
+@anywhere
+def chi2_tail(x: float, df: float) -> float:
+    """P(X > x)."""
+    return chdtrc(df, x)

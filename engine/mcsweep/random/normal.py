@@ -1,0 +1,100 @@
+"""Standard normals by the ziggurat method, which is exact.
+
+The area under f(x) = exp(-x^2/2) is covered by 1,024 layers of equal area. The lowest is a rectangle out to TAIL with
+an exponential tail beyond; the others are rectangles. A word picks a layer and a point across it. All but 0.4% of
+points lie under the layer above, and so under the curve; the rest are put to the exact test.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import uint64
+
+from mcsweep.native.intrinsics import Floats, Words, as_bits, as_float
+from mcsweep.native.routines import inline, routine
+from mcsweep.random.elementary import ONE, exp, log
+from mcsweep.random.streams import load_state, next_word, save_state, sfc64, unit
+
+LAYERS = 1024
+TAIL = 4.0396
+TAIL_HEIGHT = 0.0002860957308213911  # f(TAIL), written out so that the tables do not depend on the C library
+SPARE_BITS = 24
+
+
+def _layers() -> tuple[np.ndarray, np.ndarray]:
+    """Each layer's full width and its floor.
+
+    A width is rounded up to free its low bits, which then hold the high bits of the limit within which a point is
+    under the layer above: one lookup gives both. The heights follow from the widths as stored, so the areas are equal.
+    """
+
+    def packed(width: float, limit: float) -> float:
+        width_bits, limit_bits = np.array([width, limit]).view(np.uint64).tolist()
+        bits = ((width_bits >> SPARE_BITS) + 1) << SPARE_BITS | limit_bits >> (64 - SPARE_BITS)
+        return float(np.uint64(bits).view(np.float64))
+
+    def reach(height: float) -> float:
+        return math.sqrt(-2 * math.log(height)) if height < 1 else 0.0
+
+    margin = 1 - 2.0**-20
+    base = 2 * (TAIL + 1 / TAIL)
+    widths, floors = [packed(base, margin * TAIL / base)], [0.0, TAIL_HEIGHT]
+    area = widths[0] * TAIL_HEIGHT
+    while len(widths) < LAYERS:
+        width = 2 * reach(floors[-1])
+        widths.append(packed(width, margin * reach(floors[-1] + area / width) / width))
+        floors.append(floors[-1] + area / widths[-1])
+    return np.array(widths), np.array(floors)
+
+
+WIDTHS, FLOORS = _layers()
+TAIL_SCALE = WIDTHS[0] / 2 - TAIL
+
+
+@inline
+def propose(word: Any) -> tuple[float, bool]:
+    """A point across one layer, and whether it is surely under the curve."""
+    width = WIDTHS[word & uint64(LAYERS - 1)]
+    across = as_float((word >> uint64(12)) | uint64(ONE)) - 1.5
+    return across * width, abs(across) < as_float(as_bits(width) << uint64(64 - SPARE_BITS))
+
+
+@routine
+def settle(stream: Words, first_word: int) -> float:
+    """The normal for a word whose point may be above the curve: the exact test, and new words until one passes."""
+    word = uint64(first_word)
+    while True:
+        x, sure = propose(word)
+        layer = word & uint64(LAYERS - 1)
+        if sure or (layer == 0 and abs(x) <= TAIL):
+            return x
+        height = FLOORS[layer] + unit(next_word(stream)) * (FLOORS[layer + uint64(1)] - FLOORS[layer])
+        if layer == 0:
+            decay = unit(next_word(stream))
+            x, height = math.copysign(TAIL - TAIL_SCALE * log(decay), x), height * decay
+        if height < exp(-0.5 * x * x):
+            return x
+        word = next_word(stream)
+
+
+@inline
+def standard_normal(stream: Words) -> float:
+    word = next_word(stream)
+    x, sure = propose(word)
+    return x if sure else settle(stream, word)
+
+
+@routine
+def fill_normals(stream: Words, out: Floats, count: int) -> None:
+    """As many calls of standard_normal, with the stream held in registers."""
+    state = load_state(stream)
+    for i in range(count):
+        word, state = sfc64(state)
+        x, sure = propose(word)
+        if not sure:
+            save_state(stream, state)
+            x = settle(stream, word)
+            state = load_state(stream)
+        out[i] = x
+    save_state(stream, state)

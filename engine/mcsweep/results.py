@@ -1,0 +1,175 @@
+"""What the commands return, and `load`. Nothing here imports Numba."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mcsweep.errors import InputError, suggest
+from mcsweep.machine import require_memory
+from mcsweep.storage import arrays, files
+from mcsweep.storage.design import CellKey, Design
+from mcsweep.storage.estimates import BYTES_IN_MEMORY
+from mcsweep.storage.plan import Part, Plan
+from mcsweep.storage.runs import RunFolder, Store, all_parts
+
+
+class Result:
+    """A summary of performance measures: all that `summarize` gives."""
+
+    folder: Path | None = None
+
+    def __init__(self, summary: pa.Table | None) -> None:
+        self._summary = summary
+
+    @property
+    def complete(self) -> bool:
+        return self._summary is not None
+
+    @property
+    def summary(self) -> pa.Table:
+        if self._summary is None:
+            raise InputError(
+                f"{self.folder} is not complete. See `mcsweep status`, and run the study again to finish it."
+            )
+        return self._summary
+
+    def __repr__(self) -> str:
+        return str(self.summary) if self.complete else f"<unfinished run in {self.folder}>"
+
+
+class RunResult(Result):
+    def __init__(self, plans: list[Plan], store: Store, summary: pa.Table | None) -> None:
+        super().__init__(summary)
+        self._plans, self._store = plans, store
+        self.design: Design = plans[-1].design
+        self.folder = store.path if isinstance(store, RunFolder) else None
+
+    @classmethod
+    def stored(cls, folder: RunFolder, plans: list[Plan]) -> "RunResult":
+        return cls(plans, folder, files.read_table(folder.path / files.SUMMARY))
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        stored = self.folder and files.read_stamped(self.folder / files.MANIFEST)
+        return stored or files.stamped(
+            "run", {"complete": self.complete, "study": self.design.to_json(), "timings": {}}
+        )
+
+    @cached_property
+    def estimates(self) -> pa.Table | None:
+        """Every row, by cell, replicate and series, however the work was cut. None for a summary-only run."""
+        design = self.design
+        if design.summary_only:
+            return None
+        series = {one: place for place, one in enumerate(design.series())}
+        fix = "Read the estimates folder with DuckDB or Polars, or go through it with .parts()."
+        require_memory(BYTES_IN_MEMORY * len(design.cells) * design.replicates * len(series), "the estimates", fix)
+        cells, tables, places = {cell: place for place, cell in enumerate(design.cells)}, [], []
+        for part, table in self.parts():
+            tables.append(arrays.decoded(table))
+            if len(self._plans) > 1:
+                slots = [
+                    cells[cell] * design.replicates + np.arange(start, stop) for cell, start, stop in part.segments
+                ]
+                places.append(
+                    (
+                        np.concatenate(slots)[:, None] * len(series)
+                        + [series[one] for one in design.series(part.methods)]
+                    ).ravel()
+                )
+        table = pa.concat_tables(tables)
+        return table.take(arrays.numbers(np.argsort(np.concatenate(places), kind="stable"))) if places else table
+
+    def parts(
+        self, columns: list[str] | None = None, cells: set[CellKey] | None = None, before: int | None = None
+    ) -> Iterator[tuple[Part, pa.Table]]:
+        """Each part and its rows, one at a time: only those with one of `cells` and a replicate below `before`, if given."""
+        _ = self.summary
+        for part in all_parts(self._plans):
+            if any(
+                (cells is None or cell in cells) and (before is None or start < before)
+                for cell, start, _ in part.segments
+            ):
+                if not self._store.receipt(part):
+                    raise InputError(
+                        f"{self.folder}: {part.name} is missing or damaged. Run the study again to mend it."
+                    )
+                yield part, self._store.rows(part, columns)
+
+
+class FitResult(Result):
+    """A fit, or a replayed replicate, which also has its `data`, its `estimates` and any `traceback`."""
+
+    def __init__(
+        self, manifest: dict[str, Any], tables: dict[str, pa.Table], traceback: str = "", folder: Path | None = None
+    ) -> None:
+        super().__init__(tables["summary"])
+        self.manifest, self.traceback, self.folder, self._tables = manifest, traceback, folder, tables
+        self.draws, self.data, self.estimates = tables["draws"], tables.get("data"), tables.get("estimates")
+
+    @classmethod
+    def stored(cls, folder: Path, manifest: dict[str, Any]) -> "FitResult":
+        names = [Path(name) for name in files.FILES_OF[manifest["kind"]]]
+        tables = {name.stem: files.read_table(folder / name) for name in names if name.suffix == ".parquet"}
+        traceback = folder / files.TRACEBACK
+        return cls(
+            manifest,
+            tables,
+            traceback.read_text("utf-8") if traceback in map(folder.joinpath, names) and traceback.exists() else "",
+            folder,
+        )
+
+    def save(self, folder: Path, overwrite: bool) -> None:
+        """The manifest goes first, to claim the folder, and the summary last, to show that the rest is there."""
+        files.check_destination(folder, self.manifest["kind"], overwrite)
+        files.remove_result(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        files.write_json(self.manifest, folder / files.MANIFEST)
+        if self.traceback:
+            with files.atomically(folder / files.TRACEBACK) as draft:
+                draft.write_text(self.traceback, "utf-8")
+        for name in sorted(self._tables, key=lambda name: name == "summary"):
+            files.write_table(self._tables[name], folder / f"{name}.parquet")
+        self.folder = folder
+
+    def chains(self, method: str) -> dict[str, np.ndarray]:
+        """One sampler's draws of each parameter, as chains by draws."""
+        sampled = self.manifest["draws"]
+        if method not in sampled:
+            raise InputError(f"{method!r} has no draws. {suggest(method, sampled)}")
+        shapes = {label: (entry["chains"], entry["draws"]) for label, entry in sampled.items()}
+        first = sum(chains * draws for chains, draws in list(shapes.values())[: list(shapes).index(method)])
+        rows = self.draws.slice(first, shapes[method][0] * shapes[method][1])
+        return {name: arrays.as_floats(rows[name]).reshape(shapes[method]) for name in sampled[method]["parameters"]}
+
+    def to_arviz(self, method: str | None = None) -> Any:
+        """One sampler's draws as ArviZ's DataTree. The method may be left out if only one has draws."""
+        from arviz_base import from_dict
+
+        labels = list(self.manifest["draws"])
+        if method is None and len(labels) != 1:
+            raise InputError(f"name the method whose draws you want. {suggest('', labels)}")
+        return from_dict({"posterior": self.chains(method or labels[0])})
+
+
+def load(folder: Any) -> RunResult | FitResult:
+    """Open a stored run, fit or replay."""
+    path = files.result_folder(folder)
+    if files.kind_of(path) != "run":
+        manifest = files.read_stamped(path / files.MANIFEST)
+        assert manifest
+        return FitResult.stored(path, manifest)
+    files.read_stamped(path / files.MANIFEST)  # refuses a newer format
+    store = RunFolder(path)
+    plans = store.plans()
+    if not plans:
+        raise InputError(
+            f"{path}: its parts/ folder is gone. Restore it, or read summary.parquet and estimates/ directly."
+        )
+    if not (path / files.SUMMARY).exists():
+        _ = RunResult(plans, store, None).summary
+    return RunResult.stored(store, plans)

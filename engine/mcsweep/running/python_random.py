@@ -1,0 +1,51 @@
+"""Random numbers for plain Python: a NumPy Generator on the replicate's stream."""
+
+import random
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.random.bit_generator import ISpawnableSeedSequence
+
+from mcsweep.random.streams import STREAM_WORDS, seed_stream
+
+_GLOBAL_STATE = threading.RLock()
+
+
+class _Spawner(ISpawnableSeedSequence):
+    """Children of the generator, such as SciPy's quasi-random samplers make, are seeded from its current stream."""
+
+    rng: np.random.Generator
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        return np.ones(n_words, dtype)
+
+    def spawn(self, n_children: int) -> Any:
+        return np.random.SeedSequence(self.rng.integers(2**63, size=4)).spawn(n_children)
+
+
+class PythonRandom:
+    """While open, `np.random` and `random` follow the same stream, so a library that is given no `rng` repeats too."""
+
+    def __enter__(self) -> "PythonRandom":
+        spawner = _Spawner()
+        self._rng = spawner.rng = np.random.Generator(np.random.SFC64(spawner))
+        self._stream = np.zeros(STREAM_WORDS, np.uint64)
+        self._address = self._stream.ctypes.data
+        self._state = self._rng.bit_generator.state | {"state": {"state": self._stream}, "has_gauss": 0, "gauss": 0.0}
+        _GLOBAL_STATE.acquire()
+        self._saved = np.random.get_bit_generator(), np.random.get_state(legacy=False), random.getstate()
+        np.random.set_bit_generator(self._rng.bit_generator)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        np.random.set_bit_generator(self._saved[0])
+        np.random.set_state(self._saved[1])
+        random.setstate(self._saved[2])
+        _GLOBAL_STATE.release()
+
+    def seeded(self, key: np.ndarray | int, replicate: int) -> np.random.Generator:
+        seed_stream(self._address, key, replicate)
+        np.random.set_state(self._state)
+        random.seed(self._stream.item(0))
+        return self._rng

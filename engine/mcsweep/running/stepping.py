@@ -1,0 +1,182 @@
+"""A tile at a time, with plain Python drawing the data before the driver's call, or analysing them after it."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcsweep.columns import STATUS, TRUTH
+from mcsweep.declare.declarations import TRUE, arguments_of
+from mcsweep.random.lanes import LANES
+from mcsweep.running.batch import Batch
+from mcsweep.running.constants import Constants
+from mcsweep.running.pipeline import Pipeline, Range, compiled_type
+from mcsweep.running.plain import Attempt, Recorder, attempting, draw_dataset, each_result, private
+from mcsweep.running.python_random import PythonRandom
+from mcsweep.study.cells import Cell
+from mcsweep.study.variants import Variant
+
+TILE_BYTES = 2**26  # of datasets held at once
+Dataset = dict[Any, Any]
+
+
+class Replicate(NamedTuple):
+    cell: Cell
+    number: int
+    drawn: Attempt  # empty if the model is compiled
+
+
+def step_through(
+    ranges: list[Range],
+    variants: list[Variant],
+    constants: Constants,
+    pipeline: Callable[..., Pipeline],
+    batch: Batch,
+    slot: int,
+) -> None:
+    with PythonRandom() as random, attempting() as attempt:
+        _Stepper(variants, constants, pipeline, batch, random, attempt, ranges[0][0]).run(ranges, slot)
+
+
+class _Stepper:
+    def __init__(
+        self,
+        variants: list[Variant],
+        constants: Constants,
+        pipeline: Callable[..., Pipeline],
+        batch: Batch,
+        random: PythonRandom,
+        attempt: Callable[..., Attempt],
+        example: Cell,
+    ) -> None:
+        self.variants, self.constants, self.pipeline, self.batch = variants, constants, pipeline, batch
+        self.random, self.attempt, self.model = random, attempt, example.model
+        self.recorder, self.every_row = Recorder(constants.levels, batch.rows), range(batch.rows.shape[1])
+        self.plain = [variant for variant in variants if not variant.method.compiled]
+        self.fixed = lru_cache(2 * len(variants) + 2)(self._fixed)
+        self.tile_size = 1
+        truths = [TRUE + name for name in self.model.truth]
+        compiled = [v.method.function for v in variants if v.method.compiled and not v.method.sweep]
+        compiled += [v.method.statistics for v in variants if v.method.statistics]
+        self.given = [name for name in self.model.data if any(name in arguments_of(f) for f in compiled)] + truths
+        self.to_read: list[Any] = [v.method.statistics for v in self.plain if v.method.statistics]
+        if self.model.compiled:
+            self.to_read += [*self.model.data, *truths, *(TRUE + alias for alias in self.model.aliases)]
+        if batch.details is not None:
+            self.to_read += [v for v in variants if v.method.compiled and not v.method.sweep]
+
+    def _fixed(self, cell: Cell, variant: Variant | None) -> tuple[dict[str, Any], list[str], np.ndarray, int]:
+        """The arguments that hold for a whole cell, the names of the others, and the stream's key with its address."""
+        names = arguments_of(variant.method.function if variant else self.model.function)
+        values, key = self.constants.values(cell, variant), np.array(self.constants.key(cell, variant))
+        fixed = {name: values[name] for name in names if name in values}
+        return (
+            fixed,
+            [name for name in names if name not in fixed and name not in ("rng", "level")],
+            key,
+            key.ctypes.data,
+        )
+
+    def _tiles(self, ranges: list[Range]) -> Iterator[list[tuple[Cell, int]]]:
+        """A cell's first tile is one replicate, which shows how many fit in memory. A fit's chains share their data."""
+        chains = self.batch.details is not None
+        for group in [ranges] if chains else ([item] for item in ranges):
+            self.tile_size = 1
+            replicates = ((cell, number) for cell, start, stop in group for number in range(start, stop))
+            while tile := list(itertools.islice(replicates, LANES if chains else self.tile_size)):
+                yield tile
+
+    def run(self, ranges: list[Range], slot: int) -> None:
+        for tile in self._tiles(ranges):
+            replicates = [Replicate(cell, number, self._draw(cell, number)) for cell, number in tile]
+            for kinds, group in itertools.groupby(replicates, self._kinds):
+                alike = list(group)
+                datasets = self._fail(alike, slot) if alike[0].drawn.error else self._analyse(alike, kinds, slot)
+                if self.batch.details is not None:
+                    self.batch.details += datasets
+                slot += len(alike)
+            held = sum(getattr(value, "nbytes", 8 * getattr(value, "size", 1)) for value in datasets[0].values())
+            self.tile_size = max(1, min(LANES, TILE_BYTES // int(1 + held)))
+
+    def _draw(self, cell: Cell, number: int) -> Attempt:
+        if self.model.compiled:
+            return Attempt()
+        arguments, _, _, key = self.fixed(cell, None)
+        rng = self.random.seeded(key, number)
+        return self.attempt(
+            draw_dataset, self.model, arguments | {"rng": rng} if self._takes(None, "rng") else arguments
+        )
+
+    def _takes(self, variant: Variant | None, name: str) -> bool:
+        return name in arguments_of(variant.method.function if variant else self.model.function)
+
+    def _kinds(self, replicate: Replicate) -> Any:
+        if replicate.drawn.value is None:
+            return None if self.model.compiled else "failed"
+        return tuple((name, compiled_type(replicate.drawn.value[name], name)) for name in self.given)
+
+    def _fail(self, replicates: list[Replicate], first: int) -> list[Dataset]:
+        for slot, replicate in enumerate(replicates, first):
+            self.batch.rows[slot, :, TRUTH] = np.nan
+            self.batch.fail(slot, self.every_row, replicate.drawn.error)  # type: ignore[arg-type]
+        return [{} for _ in replicates]
+
+    def _analyse(self, replicates: list[Replicate], kinds: Any, first: int) -> list[Dataset]:
+        pipeline, last = self.pipeline(kinds, inspect=True), first + len(replicates)
+        kept: list[Any] = []
+        given = (
+            None
+            if kinds is None
+            else pipeline.records(
+                [[replicate.drawn.value[name] for name, _ in kinds] for replicate in replicates], kept
+            )
+        )
+        ranges = []
+        for cell, group in itertools.groupby(replicates, lambda replicate: replicate.cell):
+            numbers = [replicate.number for replicate in group]
+            ranges.append((cell, numbers[0], numbers[-1] + 1))
+        if pipeline.run(ranges, self.batch.rows[first:last], 1, given, kept):
+            self.batch.explain_failures(first, last)
+        datasets = pipeline.read(self.to_read)
+        for slot, replicate, dataset in zip(range(first, last), replicates, datasets, strict=True):
+            dataset.update(replicate.drawn.value or {})
+            if replicate.drawn.warning:
+                self.batch.warn(slot, self.every_row, replicate.drawn.warning)
+            for variant in self.plain:
+                self._apply(variant, replicate, dataset, slot, pipeline.rows_of[variant])
+        for variant in pipeline.draws_at if self.batch.details is not None else ():
+            for dataset, draws in zip(datasets, pipeline.draws(variant), strict=True):
+                dataset[variant] = draws
+        return datasets
+
+    def _apply(self, variant: Variant, replicate: Replicate, dataset: Dataset, slot: int, rows: range) -> None:
+        if self.batch.rows.item(slot, rows.start, STATUS) < 0:
+            return  # the model or the statistics failed
+        outcome = self.attempt(self._call, variant, replicate, dataset, slot, rows.start)
+        if outcome.error:
+            self.batch.fail(slot, rows, outcome.error)
+        elif outcome.warning:
+            self.batch.warn(slot, rows, outcome.warning)
+
+    def _call(self, variant: Variant, replicate: Replicate, dataset: Dataset, slot: int, row: int) -> None:
+        method, levels = variant.method, self.constants.study.levels
+        fixed, from_data, _, key = self.fixed(replicate.cell, variant)
+        by_level = self._takes(variant, "level")
+        for level in range(len(levels) if by_level else 1):
+            arguments = fixed | {
+                name: private(dataset[method.statistics if name == "stats" else name]) for name in from_data
+            }
+            rng = self.random.seeded(key, replicate.number)  # every level sees the same random numbers
+            if self._takes(variant, "rng"):
+                arguments["rng"] = rng
+            if by_level:
+                arguments["level"] = levels[level]
+            results = each_result(method, method.function(**arguments))
+            dataset.setdefault(variant, results)
+            for index, (name, place) in enumerate(variant.parameters.items()):
+                if math.isfinite(dataset.get(TRUE + name, 0.0)):
+                    first = row + index * len(levels) + level
+                    self.recorder.write(method, results[place], slot, first, level, 1 if by_level else len(levels))

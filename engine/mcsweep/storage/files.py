@@ -1,0 +1,209 @@
+"""A result folder's files: written whole or not at all, stamped, and told apart from the user's own."""
+
+import json
+import os
+import re
+import shutil
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mcsweep import machine
+from mcsweep.errors import InputError
+from mcsweep.messages import size
+from mcsweep.versions import FORMAT_VERSION, STAMP, STREAM_VERSION, library_versions
+
+MANIFEST, SUMMARY, DRAWS, DATA = "manifest.json", "summary.parquet", "draws.parquet", "data.parquet"
+ESTIMATES, PARTS, FIGURES, REPORT_FILES = "estimates", "parts", "figures", ".report-files"
+TRACEBACK = "traceback.txt"
+FILES_OF = {
+    "run": (SUMMARY, MANIFEST),
+    "fit": (SUMMARY, DRAWS, MANIFEST),
+    "replay": (SUMMARY, DRAWS, DATA, "estimates.parquet", TRACEBACK, MANIFEST),
+}
+Folder = str | os.PathLike[str]
+PART_NAME = re.compile(r"part-\d{3,}-\d{6,}-[0-9a-f]{8}\.(parquet|npz)")
+DRAFT = ".mcsweep-draft"
+
+
+def draft_in(folder: Path) -> Path:
+    return folder / f".{uuid.uuid4().hex}{DRAFT}"
+
+
+def sync(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def atomically(path: Path, drafts: Path | None = None) -> Iterator[Path]:
+    """Yields a draft to write, which then takes the place of `path` in one step."""
+    draft = draft_in(drafts or path.parent)
+    try:
+        yield draft
+        sync(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_table(table: pa.Table, path: Path, metadata: dict[str, str] | None = None) -> None:
+    with atomically(path) as draft:
+        pq.write_table(table.replace_schema_metadata(STAMP | (metadata or {})), draft, write_page_checksum=True)
+
+
+def read_table(path: Path, columns: list[str] | None = None) -> pa.Table:
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            return file.read(columns, use_threads=False).replace_schema_metadata()
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{path}: this file is missing or damaged ({error}). Run the same command again.") from None
+
+
+def stamped(kind: str, contents: dict[str, Any]) -> dict[str, Any]:
+    stamp = {"product": "mcsweep", "kind": kind, "format_version": FORMAT_VERSION, "stream_version": STREAM_VERSION}
+    return stamp | contents | {"versions": library_versions(), "machine": machine.describe()}
+
+
+def write_json(contents: dict[str, Any], path: Path) -> None:
+    with atomically(path) as draft:
+        text = json.dumps(contents, indent=1, allow_nan=False)
+        one_line = re.sub(
+            r"\[\n[^\[\]{}]*\n *\]", lambda found: re.sub(r"\n *", "", found[0].replace(",\n", ", \n")), text
+        )
+        draft.write_text(one_line + "\n")
+
+
+def read_stamped(path: Path, any_format: bool = False) -> dict[str, Any] | None:
+    """The contents of a JSON file that mcsweep wrote, or None if it is absent or another's."""
+    try:
+        contents = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return None
+    if not isinstance(contents, dict) or contents.get("product") != "mcsweep":
+        return None
+    if contents["format_version"] > FORMAT_VERSION and not any_format:
+        raise InputError(
+            f"{path}: format version {contents['format_version']} is newer than this mcsweep reads "
+            f"({FORMAT_VERSION}). Upgrade mcsweep."
+        )
+    return contents
+
+
+def kind_of(folder: Path) -> str | None:
+    """What mcsweep has written here: "run", "fit", "replay" or None."""
+    found = read_stamped(folder / MANIFEST, True) or read_stamped(folder / PARTS / "0" / "plan.json", True)
+    return found and found["kind"]  # type: ignore[return-value]
+
+
+def as_path(value: Any, name: str) -> Path:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise InputError(f"{name} = {value!r} is not allowed. Give a path.")
+    return Path(value).expanduser()
+
+
+def result_folder(value: Any) -> Path:
+    path = as_path(value, "the folder")
+    if not kind_of(path):
+        problem = "holds no result of mcsweep" if path.is_dir() else "is not a folder"
+        raise InputError(
+            f"{path} {problem}. Give the folder that `run` or `fit` wrote, such as results/<the file's stem>."
+        )
+    return path
+
+
+def check_destination(folder: Path, kind: str, overwrite: bool) -> None:
+    """Refuse a folder that cannot be written, or where writing would replace what it should not."""
+    nearest = existing_ancestor(folder)
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{folder}: {nearest} is not a folder that you can write to. Choose another --out.")
+    names = [*FILES_OF[kind], *([ESTIMATES, PARTS] if kind == "run" else [])]
+    present = [
+        name for name in names if (folder / name).is_file() or (name in FILES_OF[kind] and (folder / name).exists())
+    ]
+    found = kind_of(folder)  # only now, since a run that starts beside this one writes its plan first
+    if found and not overwrite and not found == kind == "run":
+        raise InputError(f"{folder} already holds the result of a {found}. Choose another --out, or add --overwrite.")
+    for name in present:
+        if name not in FILES_OF.get(found or "", ()):
+            raise InputError(
+                f"{folder / name} is in the way, and mcsweep did not write it. Move it, or choose another --out."
+            )
+
+
+def existing_ancestor(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.absolute().parents) if path.exists())
+
+
+def require_disk(folder: Path, needed: int, fix: str) -> None:
+    if needed > (free := shutil.disk_usage(existing_ancestor(folder)).free):
+        raise InputError(f"the rows would take {size(needed)}, and the disk of {folder} has {size(free)} free. {fix}")
+
+
+def report_files(folder: Path) -> list[Path]:
+    """The files that `report` has written here. The list is trusted only for names that a report could have."""
+    with suppress(OSError):
+        names = (folder / REPORT_FILES).read_text().split()
+        return [folder / name for name in names if re.fullmatch(rf"({FIGURES}/)?\w[\w.-]*", name)]
+    return []
+
+
+def claim_for_report(folder: Path, names: Iterable[str]) -> None:
+    """Replace the last report's files by these, which are about to be written."""
+    ours, names = report_files(folder), list(names)
+    for name in names:
+        if (folder / name).exists() and folder / name not in ours:
+            raise InputError(f"{folder / name} is in the way, and mcsweep did not write it. Move it.")
+    remove_report(folder)
+    with atomically(folder / REPORT_FILES) as draft:
+        draft.write_text("\n".join(names))
+    (folder / FIGURES).mkdir(exist_ok=True)
+
+
+def remove_report(folder: Path) -> None:
+    if files := report_files(folder):
+        _remove([*files, folder / REPORT_FILES, folder / FIGURES])
+
+
+def remove_drafts(folder: Path, older_than: float = 0) -> None:
+    """Drafts that killed runs left. One that is younger than some seconds may belong to a run that is still going."""
+    for draft in [*folder.glob(f".*{DRAFT}"), *(folder / PARTS).glob(f".*{DRAFT}")]:
+        with suppress(FileNotFoundError):
+            if not older_than or time.time() - draft.stat().st_mtime > older_than:
+                _remove([*draft.iterdir(), draft] if draft.is_dir() else [draft])
+
+
+def part_files(folder: Path) -> list[Path]:
+    found = [*(folder / ESTIMATES).glob("part-*"), *(folder / PARTS).glob("[0-9]*/part-*")]
+    return [path for path in found if PART_NAME.fullmatch(path.name)]
+
+
+def remove_result(folder: Path) -> None:
+    """Remove what mcsweep wrote, and nothing else. The summary goes first and the manifest last."""
+    if kind := kind_of(folder):
+        remove_report(folder)
+        _remove([folder / name for name in FILES_OF[kind][:-1]])
+        if kind == "run":
+            plans = sorted(
+                (folder / PARTS).glob("[0-9]*/plan.json"), key=lambda path: (len(str(path)), path), reverse=True
+            )
+            _remove([*part_files(folder), *(path for plan in plans for path in (plan, plan.parent))])
+            remove_drafts(folder)
+            _remove([folder / PARTS / "shards", folder / PARTS, folder / ESTIMATES])
+        _remove([folder / MANIFEST])
+
+
+def _remove(paths: Iterable[Path]) -> None:
+    """Files, and folders if they are empty."""
+    for path in paths:
+        if path.is_dir():
+            with suppress(OSError):
+                path.rmdir()
+        else:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,138 @@
+"""Plans: how the work of a study, or of an extension to it, is cut into parts. A plan never changes once written."""
+
+import itertools
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from mcsweep.storage.design import CellKey, Design
+
+PART_ROWS = 2**20
+MOST_PARTS = 1_000_000
+
+
+class Segment(NamedTuple):
+    """A run of one cell's replicates."""
+
+    cell: CellKey
+    start: int
+    stop: int
+
+
+class Work(NamedTuple):
+    """Replicates from `start` on, of these methods in these cells."""
+
+    methods: tuple[str, ...]
+    start: int
+    cells: list[CellKey]
+
+
+class Part(NamedTuple):
+    plan: int
+    name: str
+    methods: tuple[str, ...]
+    segments: list[Segment]
+    seconds: float  # on one thread, as the pilot run estimated
+
+    @property
+    def replicates(self) -> int:
+        return sum(segment.stop - segment.start for segment in self.segments)
+
+
+def new_work(old: Design | None, new: Design) -> list[Work]:
+    """What `new` has that `old` has not."""
+    labels, known = tuple(new.by_label), set(old.cells if old else ())
+    work = [Work(labels, 0, [cell for cell in new.cells if cell not in known])]
+    if old:
+        kept = [cell for cell in new.cells if cell in known]
+        work.append(Work(tuple(label for label in labels if label not in old.by_label), 0, kept))
+        work.append(Work(tuple(label for label in labels if label in old.by_label), old.replicates, kept))
+    return [item for item in work if item.methods and item.cells and item.start < new.replicates]
+
+
+class Block(NamedTuple):
+    methods: tuple[str, ...]
+    start: int
+    cells: list[int]  # places in the design
+    seconds: list[float]  # for one replicate of each
+    capacities: list[int]  # how many replicates of each fill a part
+
+
+@dataclass(frozen=True)
+class Plan:
+    number: int
+    design: Design
+    blocks: list[Block]
+    token: str = field(default_factory=lambda: secrets.token_hex(4))  # tells its files from an overwritten study's
+
+    @classmethod
+    def cut(
+        cls, number: int, design: Design, work: list[Work], costs: list[list[float]], part_seconds: float
+    ) -> "Plan":
+        """Capacities are powers of two, so that a full part is one node of the tree that summaries are merged up."""
+        places = {cell: place for place, cell in enumerate(design.cells)}
+        part_seconds = max(part_seconds, 2 * total_seconds(design, work, costs) / MOST_PARTS)
+        blocks = []
+        for item, seconds in zip(work, costs, strict=True):
+            most = 2**40 if design.summary_only else PART_ROWS // len(design.series(item.methods))
+            capacities = [1 << (max(1, min(most, int(part_seconds / cost))).bit_length() - 1) for cost in seconds]
+            blocks.append(Block(item.methods, item.start, [places[cell] for cell in item.cells], seconds, capacities))
+        return cls(number, design, blocks)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "token": self.token,
+            "number": self.number,
+            "design": self.design.to_json(),
+            "blocks": [block._asdict() for block in self.blocks],
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Plan":
+        blocks = [Block(**block | {"methods": tuple(block["methods"])}) for block in stored["blocks"]]
+        return cls(stored["number"], Design.from_json(stored["design"]), blocks, stored["token"])
+
+    def parts(self) -> Iterator[Part]:
+        numbers = itertools.count()
+        for block in self.blocks:
+            for segments, seconds in self._pack(block):
+                name = f"part-{self.number:03}-{next(numbers):06}-{self.token}"
+                yield Part(self.number, name, block.methods, segments, seconds)
+
+    def _pack(self, block: Block) -> Iterator[tuple[list[Segment], float]]:
+        segments: list[Segment] = []
+        filled = seconds = 0.0
+        for place, cost, capacity in zip(block.cells, block.seconds, block.capacities, strict=True):
+            for start, stop in pieces(block.start, self.design.replicates, capacity):
+                if filled + (stop - start) / capacity > 1:
+                    yield segments, seconds
+                    segments, filled, seconds = [], 0.0, 0.0
+                segments.append(Segment(self.design.cells[place], start, stop))
+                filled, seconds = filled + (stop - start) / capacity, seconds + (stop - start) * cost
+        yield segments, seconds
+
+
+def pieces(start: int, stop: int, size: int) -> Iterator[tuple[int, int]]:
+    """A range, cut at the multiples of `size`."""
+    for first in range(start - start % size, stop, size):
+        yield max(first, start), min(first + size, stop)
+
+
+def chunks(segments: list[Segment], size: int) -> Iterator[list[tuple[int, Segment]]]:
+    """Up to `size` replicates at a time, each piece with the place of the segment that it is from."""
+    chunk: list[tuple[int, Segment]] = []
+    filled = 0
+    for place, segment in enumerate(segments):
+        for start, stop in pieces(segment.start, segment.stop, size):
+            if filled + stop - start > size:
+                yield chunk
+                chunk, filled = [], 0
+            chunk.append((place, Segment(segment.cell, start, stop)))
+            filled += stop - start
+    if chunk:
+        yield chunk
+
+
+def total_seconds(design: Design, work: list[Work], costs: list[list[float]]) -> float:
+    return sum((design.replicates - item.start) * sum(seconds) for item, seconds in zip(work, costs, strict=True))

@@ -1,0 +1,223 @@
+"""The folder of a run.
+
+    parts/<plan>/plan.json     the study as it then stood, and its new work cut into parts
+    parts/<plan>/<part>.npz    a part's receipt: its share of the summary's sums, and a checksum of its rows
+    estimates/<part>.parquet   its rows
+
+A part is done when its receipt is whole and matches its rows. Doing a part twice writes the same bytes under the same
+name, and the first plan to take a number keeps it, so processes share a folder without locks.
+"""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mcsweep.errors import InputError, RunError
+from mcsweep.storage import files
+from mcsweep.storage.estimates import write_estimates
+from mcsweep.storage.files import ESTIMATES, MANIFEST, PARTS, SUMMARY
+from mcsweep.storage.plan import Part, Plan
+from mcsweep.versions import STREAM_VERSION
+
+
+class Tally(NamedTuple):
+    """Sums over aligned runs of replicates, and the few rows at their ragged ends."""
+
+    nodes: np.ndarray  # series, first replicate, count
+    sums: np.ndarray
+    loose: np.ndarray  # series, replicate
+    loose_rows: np.ndarray  # each one's row and, if there is a reference method, that method's
+
+    @classmethod
+    def joined(cls, tallies: list["Tally"]) -> "Tally":
+        return cls(*map(np.concatenate, zip(*tallies, strict=True)))
+
+
+class Receipt(NamedTuple):
+    seconds: float
+    threads: int
+    size: int = 0
+    checksum: int = 0
+    changed: int = 0  # the rows' ctime, which no program can set: while it stands, the checksum need not be taken
+
+
+class Outcome(NamedTuple):
+    tally: Tally
+    table: pa.Table | None
+    receipt: Receipt
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def plans(self, to_extend: bool = False) -> list[Plan]:
+        plans: list[Plan] = []
+        while (path := self.path / PARTS / str(len(plans)) / "plan.json").exists():
+            if not (stored := files.read_stamped(path)):
+                raise InputError(f"{path} is damaged. Restore it, or start afresh with --overwrite.")
+            if to_extend and stored["stream_version"] != STREAM_VERSION:
+                raise InputError(
+                    f"{self.path} was made with random-stream version {stored['stream_version']}, and this mcsweep has "
+                    f"{STREAM_VERSION}. Use mcsweep {stored['versions']['mcsweep']}, or start afresh with --overwrite."
+                )
+            plans.append(Plan.from_json(stored["plan"]))
+        return plans
+
+    def add(self, plan: Plan) -> None:
+        """Add the plan, unless another process has taken its number: a folder cannot be renamed onto a full one."""
+        (self.path / PARTS).mkdir(parents=True, exist_ok=True)
+        (draft := files.draft_in(self.path / PARTS)).mkdir()
+        place = self.path / PARTS / str(plan.number)
+        try:
+            files.write_json(files.stamped("run", {"plan": plan.to_json()}), draft / "plan.json")
+            if plan.number:
+                self.reopen()
+            draft.rename(place)
+        except OSError:
+            (draft / "plan.json").unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                draft.rmdir()
+            if not (place / "plan.json").exists():
+                raise
+
+    def reopen(self) -> None:
+        """Stop the folder looking complete."""
+        (self.path / SUMMARY).unlink(missing_ok=True)
+        files.remove_report(self.path)
+
+    def write_manifest(self, plans: list[Plan], timings: dict[str, Any] | None = None) -> None:
+        contents = {"complete": timings is not None, "study": plans[-1].design.to_json(), "timings": timings or {}}
+        files.write_json(files.stamped("run", contents), self.path / MANIFEST)
+
+    def is_complete(self, plans: list[Plan]) -> bool:
+        """Whether the summary is there, and is of the study as it now stands."""
+        manifest = files.read_stamped(self.path / MANIFEST) or {}
+        current = json.loads(json.dumps(plans[-1].design.to_json()))
+        return bool(manifest.get("complete")) and manifest["study"] == current and (self.path / SUMMARY).exists()
+
+    def rows_path(self, part: Part) -> Path:
+        return self.path / ESTIMATES / f"{part.name}.parquet"
+
+    def _receipt_path(self, part: Part) -> Path:
+        return self.path / PARTS / str(part.plan) / f"{part.name}.npz"
+
+    def save(self, part: Part, outcome: Outcome) -> None:
+        receipt, rows, drafts = outcome.receipt, self.rows_path(part), self.path / PARTS
+        try:
+            if outcome.table is not None:
+                rows.parent.mkdir(exist_ok=True)
+                with files.atomically(rows, drafts) as draft:
+                    write_estimates(outcome.table, draft)
+                    receipt = receipt._replace(size=draft.stat().st_size, checksum=_checksum(draft))
+                    self._check_plan(part)
+                receipt = receipt._replace(changed=rows.stat().st_ctime_ns)
+            with files.atomically(self._receipt_path(part), drafts) as draft, draft.open("wb") as file:
+                np.savez(file, receipt=json.dumps(receipt), **outcome.tally._asdict())
+                self._check_plan(part)
+        except FileNotFoundError:
+            self._check_plan(part)
+            raise
+
+    def _check_plan(self, part: Part) -> None:
+        with suppress(OSError), (self._receipt_path(part).parent / "plan.json").open() as file:
+            if part.name.rpartition("-")[2] in file.read(1000):
+                return
+        raise RunError(f"{self.path} has been overwritten or removed during this run, or this worker cannot see it.")
+
+    def _read(self, part: Part) -> tuple[Receipt, Tally]:
+        with self._receipt_path(part).open("rb") as file, np.load(file) as stored:
+            return Receipt(*json.loads(stored["receipt"].item())), Tally(*(stored[name] for name in Tally._fields))
+
+    def receipt(self, part: Part) -> Receipt | None:
+        """The part's receipt if it is done."""
+        try:
+            receipt = self._read(part)[0]
+            if not receipt.size:
+                return receipt
+            found = self.rows_path(part).stat()
+            unchanged = found.st_ctime_ns == receipt.changed or _checksum(self.rows_path(part)) == receipt.checksum
+            return receipt if found.st_size == receipt.size and unchanged else None
+        except (OSError, ValueError, KeyError, EOFError, NotImplementedError, RuntimeError, zipfile.BadZipFile):
+            return None
+
+    def tally(self, part: Part) -> Tally:
+        return self._read(part)[1]
+
+    def rows(self, part: Part, columns: list[str] | None = None) -> pa.Table:
+        return files.read_table(self.rows_path(part), columns)
+
+    def discard_damaged(self, part: Part) -> None:
+        """Take a part's rows away from readers if their receipt shows them to be damaged."""
+        with suppress(OSError):
+            if self._receipt_path(part).exists() and not self.receipt(part):
+                self.rows_path(part).unlink()
+
+    def tidy(self) -> None:
+        """Remove what killed and overwritten runs left behind."""
+        files.remove_drafts(self.path, older_than=60)
+        found = files.part_files(self.path)
+        tokens = {plan.token for plan in self.plans()}
+        for path in found:
+            if path.stem.rpartition("-")[2] not in tokens:
+                path.unlink(missing_ok=True)
+
+    @property
+    def shards(self) -> int | None:
+        """How many shards the study was last cut into."""
+        with suppress(OSError, ValueError):
+            return int((self.path / PARTS / "shards").read_text())
+        return None
+
+    def note_shards(self, count: int) -> None:
+        if self.shards != count:
+            with files.atomically(self.path / PARTS / "shards") as draft:
+                draft.write_text(str(count))
+
+
+class MemoryFolder:
+    """Stands in for a folder when a run has no `out`."""
+
+    def __init__(self) -> None:
+        self.outcomes: dict[str, Outcome] = {}
+
+    def save(self, part: Part, outcome: Outcome) -> None:
+        self.outcomes[part.name] = outcome
+
+    def receipt(self, part: Part) -> Receipt | None:
+        return self.outcomes[part.name].receipt if part.name in self.outcomes else None
+
+    def tally(self, part: Part) -> Tally:
+        return self.outcomes[part.name].tally
+
+    def rows(self, part: Part, columns: list[str] | None = None) -> pa.Table:
+        table: Any = self.outcomes[part.name].table
+        return table.select(columns) if columns else table
+
+
+Store = RunFolder | MemoryFolder
+
+
+def all_parts(plans: list[Plan]) -> Iterator[Part]:
+    for plan in plans:
+        yield from plan.parts()
+
+
+def shard_of(place: int, shards: int) -> int:
+    """Which shard, from 1, does the part at this place in all_parts."""
+    return place % shards + 1

@@ -1,0 +1,93 @@
+"""The [data] tables of a study, expanded into cells."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from mcsweep.declare.declarations import Model, arguments_of
+from mcsweep.declare.settings import Setting, plain, show
+from mcsweep.errors import InputError
+from mcsweep.study.lookup import Lookup
+from mcsweep.study.spec import all_values, as_table, check_keys, identity, listed
+
+MOST_CELLS = 100_000
+TOP_KEYS = ("seed", "replicates", "level", "parameters", "reference", "null")
+EXAMPLE = '[data] and then model = "genotype"'
+
+
+@dataclass(eq=False, slots=True)
+class Cell:
+    model: Model  # the study's, or its shortcut
+    settings: dict[str, Any]  # all of them, defaults included
+    identity: str
+    spread: float = 0.0  # in a fit each chain is a cell, and this is how far from the centre it starts
+
+
+class Grid(NamedTuple):
+    model: Model
+    reference: str | None
+    settings: dict[str, Setting]
+    columns: tuple[str, ...]  # the settings that the study names
+    cells: dict[tuple[Any, ...], Cell]  # by their values in those columns
+
+
+def describe(names: Any, values: Any) -> str:
+    return ", ".join(f"{name}={plain(value)}" for name, value in zip(names, values, strict=True) if value is not None)
+
+
+def read_grid(data: Any, lookup: Lookup) -> Grid:
+    tables = [as_table(table, "data", EXAMPLE) for table in listed(data) or [None]]
+    if any("model" not in table for table in tables):
+        raise InputError('model is missing. Add, for example, model = "genotype"; `mcsweep list` shows the others.')
+    (model, reference), *others = (lookup.find(table["model"], Model) for table in tables)
+    for other, _ in others:
+        if other is not model:
+            raise InputError(f"the tables name two models, {model.name} and {other.name}. Run each as its own study.")
+    for table in tables:
+        check_keys(table, ["model", *model.settings], elsewhere=TOP_KEYS)
+    if (count := sum(math.prod(len(listed(value)) for value in table.values()) for table in tables)) > MOST_CELLS:
+        raise InputError(f"the grid has {count:,} cells, and the limit is {MOST_CELLS:,}. Split the study.")
+    settings = {
+        name: setting.typed_by(value for table in tables if name in table for value in listed(table[name]))
+        for name, setting in model.settings.items()
+    }
+    columns = tuple(name for name in settings if any(name in table for table in tables))
+    cells = {}
+    for table in tables:
+        for values in _points(model, settings, table):
+            cell = Cell(_drawn_by(model, values), values, identity(model.name, values, settings))
+            cells.setdefault(tuple(values[name] for name in columns), cell)
+    return Grid(model, reference, settings, columns, cells)
+
+
+def _points(model: Model, settings: Mapping[str, Setting], table: dict[str, Any]) -> list[dict[str, Any]]:
+    axes = {name: all_values(table, settings[name]) for name in dict.fromkeys([*table, *settings]) if name != "model"}
+    points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    for name, conditions in model.only_with.items():
+        condition = " and ".join(f"{key} = {show(value)}" for key, value in conditions.items())
+        applies = [all(point[key] == value for key, value in conditions.items()) for point in points]
+        if table.get(name) is not None and not any(applies):
+            raise InputError(
+                f"{name} = {show(table[name])} has no effect without {condition}. Add that, or remove {name}."
+            )
+        for point, used in zip(points, applies, strict=True):
+            if used and point[name] is None:
+                raise InputError(f"{condition} needs {name}. Add a line `{name} = ...`.")
+            if not used:
+                point[name] = all_values({}, settings[name])[0]
+    return points
+
+
+def _drawn_by(model: Model, values: dict[str, Any]) -> Model:
+    if not (model.shortcut and values["draw"] == "statistics"):
+        return model
+    taken = {"draw", *arguments_of(model.shortcut.function), *(arguments_of(model.prepare) if model.prepare else ())}
+    for name, value in values.items():
+        if name not in taken and value != model.settings[name].default:
+            raise InputError(
+                f'draw = "statistics" cannot be used with {name} = {show(value)}, since the statistics then have no '
+                f'exact law. Use draw = "observations", or leave {name} at its default.'
+            )
+    return model.shortcut

@@ -1,0 +1,90 @@
+"""From a name in a study to the model or method that it means."""
+
+import importlib
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
+
+from mcsweep.declare.declarations import Method, Model
+from mcsweep.declare.settings import show
+from mcsweep.declare.source import is_users
+from mcsweep.errors import InputError, suggest
+from mcsweep.methods.bayes import bayes_conjugate, bayes_known
+from mcsweep.methods.gibbs import gibbs, gibbs_hierarchical
+from mcsweep.methods.mle import mle
+from mcsweep.models.linear import genotype, normal_mean
+
+BUILT_IN = (genotype, normal_mean, mle, bayes_known, bayes_conjugate, gibbs, gibbs_hierarchical)
+Kind = TypeVar("Kind", Model, Method)
+
+
+class Lookup:
+    """Finds declarations, reading each of the user's files once."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.files: dict[Path, ModuleType] = {}
+
+    def find(self, reference: Any, kind: type[Kind]) -> tuple[Kind, str | None]:
+        """The declaration, and a reference that finds it from any folder: None for an object passed in Python."""
+        noun = kind.__name__.lower()
+        if isinstance(reference, kind):
+            return reference, reference.name if reference in BUILT_IN else None
+        if not isinstance(reference, str):
+            shown = getattr(reference, "__name__", None) or show(reference)
+            raise InputError(f"{shown} is not a {noun}. Give a name, or a function declared with @mcsweep.{noun}(...).")
+        place, _, name = reference.rpartition(":")
+        if place.endswith(".py"):
+            path = (self.folder / Path(place).expanduser()).resolve()
+            namespace, reference = vars(self._run_file(path)), f"{path}:{name}"
+        else:
+            namespace = vars(_import(place)) if place else {declared.name: declared for declared in BUILT_IN}
+        choices = {key: value for key, value in namespace.items() if isinstance(value, kind)}
+        if name in choices:
+            return choices[name], reference
+        if place and name in namespace:
+            raise InputError(f"{name} in {place} is not a {noun}. Declare it with @mcsweep.{noun}(...).")
+        where = (
+            f"in {place}. {suggest(name, choices)}"
+            if place
+            else f'built in. {suggest(name, choices)} Name your own as "file.py:name".'
+        )
+        raise InputError(f"no {noun} {name!r} is {where}")
+
+    def _run_file(self, path: Path) -> ModuleType:
+        """Run a file afresh, with the modules beside it that it imports, so that an edit is never missed."""
+        if path not in self.files:
+            if not path.is_file():
+                raise InputError(f"there is no file {path}. A path is relative to the study file.")
+            module = ModuleType(f"mcsweep_user_{path.stem}")
+            module.__file__ = str(path)
+            sys.path[:] = [str(path.parent), *(entry for entry in sys.path if entry != str(path.parent))]
+            importlib.invalidate_caches()
+            before, wrote_bytecode, sys.dont_write_bytecode = set(sys.modules), sys.dont_write_bytecode, True
+            sys.modules[module.__name__] = module
+            try:
+                exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+            except Exception as error:
+                raise InputError(_failure_to_load(str(path), error)) from error
+            finally:
+                sys.dont_write_bytecode = wrote_bytecode
+                for name in set(sys.modules) - before:
+                    if is_users(sys.modules[name]):
+                        del sys.modules[name]
+            self.files[path] = module
+        return self.files[path]
+
+
+def _import(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except Exception as error:
+        raise InputError(f"{_failure_to_load(name, error)} A file's name must end in .py.") from error
+
+
+def _failure_to_load(name: str, error: Exception) -> str:
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == name]
+    place = f"{name}, line {lines[-1]}" if lines else name
+    return f"{place}: {error}" if isinstance(error, InputError) else f"{place}: {type(error).__name__}: {error}."

@@ -1,0 +1,167 @@
+"""The [methods] tables, expanded into variants: a method, with one value for each of its settings, under a label."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mcsweep.declare.declarations import ENGINE_ARGUMENTS, TRUE, Method, Model, arguments_of
+from mcsweep.declare.settings import REQUIRED, Setting, plain, settings_of, show
+from mcsweep.errors import InputError, located, suggest
+from mcsweep.study.cells import TOP_KEYS, Grid
+from mcsweep.study.lookup import Lookup
+from mcsweep.study.spec import all_values, as_table, check_keys, identity, is_list, listed
+
+MOST_VARIANTS = 1_000
+
+
+@dataclass(eq=False)
+class Variant:
+    label: str
+    method: Method
+    reference: str | None
+    kinds: dict[str, Setting]  # of its own settings, by argument
+    settings: dict[str, Any]
+    varied: dict[str, Any]  # those given as lists, by key
+    parameters: dict[str, int]  # the name of each that is reported, and its place among the method's results
+    identity: str
+
+    @property
+    def kept_draws(self) -> int:
+        return (
+            (self.settings["iterations"] - self.settings["burn_in"]) // self.settings["thin"]
+            if self.method.sweep
+            else 0
+        )
+
+
+def method_tables(methods: Any, lookup: Lookup) -> dict[str, tuple[Method, str | None, dict[str, Any]]]:
+    """Each table's label, method, reference and settings. In Python a bare method or name stands for a table."""
+    if isinstance(methods, Method) or is_list(methods):
+        named = [(getattr(use, "name", None) or str(use).rpartition(":")[2], use) for use in listed(methods)]
+        if len(methods := dict(named)) < len(named):
+            raise InputError("methods lists one name twice. Give a dict from distinct labels to methods.")
+    tables = {}
+    for label, table in as_table(methods or None, "[methods]", "[methods.mle]").items():
+        with located(f"[methods.{label}]"):
+            if not isinstance(label, str) or not label.strip():
+                raise InputError("a method's label must be text that is not blank. Give it a name.")
+            table = (
+                {"use": table} if isinstance(table, str) or callable(table) else as_table(table, label, "[methods.mle]")
+            )
+            tables[label] = (*lookup.find(table.pop("use", label), Method), table)
+    return tables
+
+
+def read_variants(
+    tables: Mapping[str, Any], grid: Grid, levels: tuple[float, ...], fitting: bool
+) -> dict[str, Variant]:
+    if (
+        count := sum(math.prod(len(listed(v)) for v in table.values()) for *_, table in tables.values())
+    ) > MOST_VARIANTS:
+        raise InputError(f"[methods] makes {count:,} methods, and the limit is {MOST_VARIANTS:,}. Split the study.")
+    variants: dict[str, Variant] = {}
+    for name, (method, reference, table) in tables.items():
+        with located(f"[methods.{name}]"):
+            own = _own_settings(method, table, grid, fitting)
+            axes = {argument: all_values(table, setting) for argument, setting in own.items()}
+            parameters = {
+                grid.model.aliases.get(parameter, parameter): place
+                for place, parameter in enumerate(method.parameters)
+                if fitting or parameter not in method.latent
+            }
+            for values in itertools.product(*axes.values()):
+                settings = dict(zip(axes, values, strict=True))
+                by_key = {own[argument].name: value for argument, value in settings.items()}
+                varied = {key: by_key[key] for key in table if is_list(table[key])}
+                label = (
+                    f"{name}({', '.join(f'{key}={plain(value)}' for key, value in varied.items())})" if varied else name
+                )
+                if label in variants:
+                    raise InputError(f"two methods would be labelled {label!r}. Rename one.")
+                seeded_by = identity(method.name, settings, own)
+                variants[label] = Variant(label, method, reference, own, settings, varied, parameters, seeded_by)
+                _check_chain(variants[label], levels)
+    return variants
+
+
+def supplied_by(model: Model) -> list[str]:
+    return [*model.data, *model.settings, *(TRUE + name for name in (*model.truth, *model.aliases) if model.truth)]
+
+
+def _own_settings(method: Method, table: dict[str, Any], grid: Grid, fitting: bool) -> dict[str, Setting]:
+    """The arguments that the study sets: those with a default, and those that the model does not supply."""
+    supplied, own = supplied_by(grid.model), {}
+    for name, setting in method.settings.items():
+        key = name.removeprefix(TRUE) if fitting else name  # real data come with no truth, so a fit states it
+        if setting.default is REQUIRED and name in supplied and not (fitting and key in table):
+            if key in table or key.removeprefix(TRUE) in table.keys() - method.settings.keys():
+                key = key.removeprefix(TRUE)
+                raise InputError(f"{key} = {show(table[key])} has no effect: it comes from [data]. Remove it here.")
+            continue
+        if key not in table and name in (*grid.columns, *grid.model.data):
+            raise InputError(
+                f"{method.name} has its own default for {name}, which [data] also gives. To use [data]'s, remove the "
+                f"default; to use another, set {name} in this table."
+            )
+        own[name] = replace(setting, name=key).typed_by(listed(table[key]) if key in table else [])
+    check_keys(table, ["use", *(setting.name for setting in own.values())], elsewhere=(*TOP_KEYS, "chains"))
+    for name, setting in own.items():
+        if setting.name not in table and setting.default is REQUIRED:
+            other = (
+                "Or name its column in [data]."
+                if fitting
+                else f"Or rename it. {suggest(name, [*supplied, *ENGINE_ARGUMENTS])}"
+            )
+            raise InputError(
+                f"{method.name} needs {setting.name}, which the data do not give. Set it in this table. {other}"
+            )
+    if fitting and (unstated := [s.name for s in own.values() if s.in_data_units and s.name not in table]):
+        raise InputError(f"a fit must state {', '.join(unstated)}: no default suits data in any units. Add each here.")
+    for model in {cell.model for cell in grid.cells.values()}:
+        _check_arguments(method, own, model, grid.model)
+    return own
+
+
+def _check_arguments(method: Method, own: Mapping[str, Setting], model: Model, full: Model) -> None:
+    """That `model`, which may be the shortcut of `full`, has all that the method and its hooks ask for."""
+    supplied = [*supplied_by(model), *(["shared"] if model.prepare else [])]
+    wanted = [name for name in method.settings if name not in own]
+    if method.statistics and method.statistics is not model.statistics:
+        wanted += [name for name, setting in settings_of(method.statistics).items() if setting.default is REQUIRED]
+    for name in wanted:
+        if name in full.data and name not in supplied:
+            raise InputError(
+                f'{method.name} needs {name}, which draw = "statistics" does not make. Draw "observations".'
+            )
+        if name not in supplied:
+            raise InputError(
+                f"{method.name} needs {name}, which {model.name} does not give. It gives {', '.join(supplied)}."
+            )
+    asks = arguments_of(method.function)
+    hook_asks = arguments_of(method.prepare) if method.prepare else ()
+    if "shared" in (hook_asks if method.prepare else asks) and not model.prepare:
+        raise InputError(f"{method.name} takes `shared`, but nothing prepares it. Declare a hook with prepare=.")
+    if "level" in asks and "levels" in asks:
+        raise InputError(f"{method.name} takes both `level` and `levels`. Keep one.")
+    for name in hook_asks:
+        if name not in (*model.settings, *own, "rng", "levels", "shared"):
+            raise InputError(
+                f"{method.name}'s hook takes {name}, but runs once a cell. It may take settings, rng and levels."
+            )
+
+
+def _check_chain(variant: Variant, levels: tuple[float, ...]) -> None:
+    if not variant.method.sweep:
+        return
+    iterations, burn_in, thin = (variant.settings[name] for name in ("iterations", "burn_in", "thin"))
+    if burn_in >= iterations:
+        raise InputError(
+            f"burn_in = {burn_in} must be below iterations = {iterations}, which includes it. Change either."
+        )
+    if variant.kept_draws < (least := math.ceil(2 / (1 - levels[-1]) * (1 - 1e-9)) - 1):
+        raise InputError(
+            f"iterations = {iterations}, burn_in = {burn_in} and thin = {thin} keep {variant.kept_draws} draws, and "
+            f"level = {levels[-1]} needs at least {least}. Raise iterations, or lower the level."
+        )
