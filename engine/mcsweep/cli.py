@@ -1,6 +1,7 @@
 """The `mcsweep` command: each subcommand calls the public function of the same name and prints what it returns."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -110,6 +111,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.path.append("")  # "package.module:name" may be in the working folder
     for number_ in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number_, _interrupted)
+    gc.set_threshold(50_000)  # imports make many objects and little garbage
     try:
         _execute(vars(_parser().parse_args(arguments)))
         sys.stdout.flush()
@@ -123,6 +125,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             f"mcsweep: {type(error).__name__}: {error}. Finished work is kept: mend that, and run the same command again."
         )
         return 1
+    gc.freeze()  # spares a last collection
     return 0
 
 

@@ -1,5 +1,6 @@
 """The measures for a table of estimates that another tool made."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -94,7 +95,7 @@ def group_rows(keys: Keys, size: int, reference: str | None) -> Groups:
         return Groups(order, starts, None)
     if reference not in labels:
         raise InputError(f"--reference {reference!r} is not one of the methods. {suggest(reference, labels)}")
-    spans = [slice(*pair) for pair in zip(starts[:-1], starts[1:], strict=True)]
+    spans = [slice(*pair) for pair in itertools.pairwise(starts)]
     heads, partners, ranks = order[starts[:-1]], np.full(size, -1), ranks[order]
     of_reference = {
         cells[head]: span for head, span in zip(heads, spans, strict=True) if labels[methods[head]] == reference

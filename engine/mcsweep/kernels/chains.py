@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from mcsweep.columns import FIELDS
 from mcsweep.kernels.draws import write_draws
-from mcsweep.kernels.driver import STAGE_SIZE, load_job, load_stage
-from mcsweep.native.intrinsics import Floats, Words, at, prefer_512, words
+from mcsweep.kernels.driver import load_stage
+from mcsweep.kernels.parallel import STOP
+from mcsweep.native.intrinsics import Floats, Words, at, words
 from mcsweep.native.packing import loader, struct_type
 from mcsweep.native.routines import routine, try_address
 from mcsweep.random import lanes
@@ -80,21 +81,22 @@ def _draw_noise(room: Floats, layout_words: Words) -> None:
 
 
 @routine
-def run_chains(job_words: Words, index: int, scratch: Floats, rows: Floats, count: int) -> None:
+def run_chains(stage_words: Words, scratch: Floats, rows: Floats, count: int, control: Words) -> None:
     """Run the chains that a tile's replicates have started, and summarise them."""
-    prefer_512()
-    job = load_job(job_words)
-    stage = load_stage(at(job.stages, index * STAGE_SIZE))
-    chains, room, failures = _load_chains(stage.chains), at(scratch, stage.scratch_at), words(at(scratch, index))
+    stage = load_stage(stage_words)
+    chains, room = _load_chains(stage.chains), at(scratch, stage.room_at)
+    failures = words(at(scratch, stage.failure_at))
     layout = _load_layout(chains.layout)
     for lane in range(LANES):
         words(room)[FAILURES + lane] = 0
-        if lane >= count or failures[lane * job.record_size]:  # an idle lane still draws, so it needs valid shapes
+        if lane >= count or failures[lane * stage.record_size]:  # an idle lane still draws, so it needs valid shapes
             words(room)[FAILURES + lane] = -1
             for gamma in range(layout.gammas):
                 set_shape(room, gamma, lane, 1e9)
     kept, row = 0, chains.burn_in + chains.thin  # `row` is the next sweep to keep, counted from this block's start
     while kept < chains.kept:
+        if control[STOP]:
+            return
         _draw_noise(room, chains.layout)
         try_address(chains.sweep, (room, chains.prior))
         while row <= BLOCK and kept < chains.kept:
@@ -115,8 +117,8 @@ def run_chains(job_words: Words, index: int, scratch: Floats, rows: Floats, coun
     for variable in range(layout.variables):
         if stage.targets[variable] >= 0:
             first = at(rows, stage.targets[variable] * FIELDS)
-            write_draws(draws, chains.kept, count, stage.levels, stage.level_count, first, job.row_count * FIELDS)
+            write_draws(draws, chains.kept, count, stage.levels, stage.level_count, first, stage.row_count * FIELDS)
             draws = at(draws, chains.kept * count)
     for lane in range(count):
         if words(room)[FAILURES + lane] > 0:
-            failures[lane * job.record_size] = words(room)[FAILURES + lane]
+            failures[lane * stage.record_size] = words(room)[FAILURES + lane]

@@ -4,7 +4,7 @@ A quantile at position p (M + 1) needs the k smallest draws, and k is small. Cut
 k-th smallest of the groups' minima has at least k draws at or below it, and few more. So only the draws beyond that
 threshold need ordering, whatever their distribution. The upper tail is the lower tail of the negated draws.
 
-The effective sample size is by batch means, with batches of sqrt(M) draws.
+The effective sample size is by batch means, with batches of about sqrt(M) draws.
 """
 
 import math
@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from mcsweep.columns import ESS, ESTIMATE, FIELDS, LOWER, OK, SE, STATUS, UPPER
-from mcsweep.native.intrinsics import Floats, Words, at, floats, keep_alive, prefer_512, stack, trailing_zeros, words
+from mcsweep.native.intrinsics import Floats, Words, at, floats, keep_alive, stack, trailing_zeros, words
 from mcsweep.native.routines import inline, routine
 from mcsweep.random.lanes import LANES
 
@@ -47,10 +47,21 @@ def select(values: Floats, count: int, rank: int) -> float:
     return values[rank]
 
 
+@inline
+def _absorb(totals: Floats, draws: Floats, width: int, rows: int) -> None:
+    for lane in range(width):
+        total, squares, low, high = totals[SUM + lane], totals[SQUARES + lane], totals[LOW + lane], totals[HIGH + lane]
+        for row in range(rows):
+            x = draws[row * width + lane]
+            total += x - totals[PIVOT + lane]
+            squares += (x - totals[PIVOT + lane]) * (x - totals[PIVOT + lane])
+            low, high = x if x < low else low, x if x > high else high
+        totals[SUM + lane], totals[SQUARES + lane], totals[LOW + lane], totals[HIGH + lane] = total, squares, low, high
+
+
 @routine
 def _scan(draws: Floats, count: int, width: int, group: int, batch: int, extremes: Floats, totals: Floats) -> None:
     """Sums about each chain's first draw, and each group's minimum and negated maximum, chain by chain."""
-    prefer_512()
     own = stack(TOTALS_SIZE)  # on the stack, where LLVM can see that nothing else points
     for lane in range(width):
         own[SUM + lane] = own[SQUARES + lane] = own[BATCH_START + lane] = own[BATCH_SQUARES + lane] = 0.0
@@ -58,13 +69,11 @@ def _scan(draws: Floats, count: int, width: int, group: int, batch: int, extreme
     groups, start, group_end, batch_end, index = count // group, 0, group, batch, 0
     while start < count:
         stop = min(group_end, batch_end, count)
+        while start + 4 <= stop:
+            _absorb(own, at(draws, start * width), width, 4)
+            start += 4
         for i in range(start, stop):
-            row = at(draws, i * width)
-            for lane in range(width):
-                x, low, high = row[lane], own[LOW + lane], own[HIGH + lane]
-                own[SUM + lane] += x - own[PIVOT + lane]
-                own[SQUARES + lane] += (x - own[PIVOT + lane]) * (x - own[PIVOT + lane])
-                own[LOW + lane], own[HIGH + lane] = x if x < low else low, x if x > high else high
+            _absorb(own, at(draws, i * width), width, 1)
         if stop == group_end:
             for lane in range(width):
                 extremes[2 * lane * groups + index] = own[LOW + lane]
@@ -84,7 +93,6 @@ def _scan(draws: Floats, count: int, width: int, group: int, batch: int, extreme
 @routine
 def _mark_tails(draws: Floats, count: int, width: int, totals: Floats, marks: Words) -> None:
     """One bit for each draw that is beyond its chain's thresholds, 64 draws to a word."""
-    prefer_512()
     own = words(stack(LANES))
     for start in range(0, count, 64):
         for lane in range(width):
@@ -122,6 +130,7 @@ def write_draws(
         raise ValueError("too few draws for the level: (1 - level) / 2 * (draws + 1) must be at least 1")
     needed = min(count, max(1, int((1 - levels[0]) / 2 * (count + 1))) + 1)
     group, batch = max(1, 2 * count // (3 * needed)), int(math.sqrt(count))
+    group, batch = group & -4 or group, batch & -4 or batch  # _scan goes four rows at a time
     groups, batches, mark_count = count // group, count // batch, (count + 63) >> 6
     room = np.empty(2 * (count + 1) + width * (2 * groups + mark_count))
     low, high, extremes = floats(room), at(floats(room), count + 1), at(floats(room), 2 * (count + 1))

@@ -27,7 +27,6 @@ def _stored(value: float) -> float:
     return math.nan if value == ABSENT else value
 
 
-@routine
 def write_estimate(
     rows: Floats,
     memos: Floats,
@@ -62,3 +61,7 @@ def write_estimate(
         if 0 * lower + 0 * upper == 0:
             row[ESTIMATE], row[SE], row[P_VALUE] = _stored(value), _stored(se), _stored(p_value)
             row[LOWER], row[UPPER], row[STATUS] = _stored(lower), _stored(upper), OK
+
+
+write_estimate_inline = inline(write_estimate)  # in a method's own kernel, where most of its tests fold away
+write_estimate = routine(write_estimate)

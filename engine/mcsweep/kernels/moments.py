@@ -11,16 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcsweep.columns import ESS, ESTIMATE, LOWER, OK, P_VALUE, SE, STATUS, TRUTH, UPPER, WARNED
-from mcsweep.native.intrinsics import Floats, Words, at, dot, floats_at, stack, words
+from mcsweep.columns import ESS, ESTIMATE, FIELDS, LOWER, OK, P_VALUE, SE, STATUS, TRUTH, UPPER, WARNED
+from mcsweep.native.intrinsics import Floats, Words, at, floats_at, stack, words
 from mcsweep.native.packing import loader, struct_type
 from mcsweep.native.routines import inline, routine
+from mcsweep.native.vectors import Vector, summing
 
 LEAF = 32
 FAILED, WARNINGS, TESTED, REJECTED, BELOW, ABOVE, ZERO_TRUTHS, MIN_ESS = range(8)
 (ERROR, RELATIVE, SE2, WIDTH, SCORE, REFERENCE_ERROR, COVERAGE_GAP, WIDTH_GAP, TERMS_SIZE) = range(0, 9 * LEAF, LEAF)
 ORDER = 4  # of the highest moment
-POWERS_SIZE = (ORDER + 1) * LEAF
+FIELDS_SIZE = FIELDS * LEAF
 
 # name: (term u, its highest power, term v, its highest power)
 MOMENTS = {
@@ -58,35 +59,31 @@ RUNS = struct_type(Runs)
 _load_runs = loader(RUNS)
 
 
-@inline
-def _is_ok(row: Floats) -> bool:
-    return (row[STATUS] == OK) | (row[STATUS] == OK + WARNED)
-
-
 @routine
 def _terms(rows: Floats, stride: int, count: int, null: float, level: float, terms: Floats, node: Floats) -> None:
     """Each row's terms, NaN where it lacks what they need, and the counts. A row that is not ok is all NaN."""
+    fields, least = stack(FIELDS_SIZE), math.inf
+    for i in range(count):  # into columns, so that the next loop vectorises
+        for field in range(FIELDS):
+            fields[field * LEAF + i] = rows[i * stride + field]
+        least = rows[i * stride + ESS] if rows[i * stride + ESS] < least else least
     failed = warnings = tested = rejected = below = above = zero_truths = 0
-    least, alpha = math.inf, 1 - level
+    alpha = 1 - level
     for i in range(count):
-        row = at(rows, i * stride)
-        truth, lower, upper, p_value = row[TRUTH], row[LOWER], row[UPPER], row[P_VALUE]
-        error, miss = row[ESTIMATE] - truth, max(0.0, lower - truth, truth - upper)
-        terms[ERROR + i], terms[RELATIVE + i], terms[SE2 + i] = error, error / truth, row[SE] * row[SE]
+        row = at(fields, i)
+        truth, se, lower, upper = row[TRUTH * LEAF], row[SE * LEAF], row[LOWER * LEAF], row[UPPER * LEAF]
+        error, p_value, status = row[ESTIMATE * LEAF] - truth, row[P_VALUE * LEAF], row[STATUS * LEAF]
+        miss = (lower - truth if truth < lower else 0.0) + (truth - upper if truth > upper else 0.0)
+        terms[ERROR + i], terms[RELATIVE + i], terms[SE2 + i] = error, error / truth, se * se
         terms[WIDTH + i], terms[SCORE + i] = upper - lower, upper - lower + 2 / alpha * miss
-        failed += not _is_ok(row)
-        warnings += row[STATUS] >= WARNED
+        failed += (status != OK) & (status != OK + WARNED)
+        warnings += status >= WARNED
         below += truth < lower
         above += truth > upper
         zero_truths += (truth == 0) & (error == error)
-        if p_value == p_value:
-            tested, rejected = tested + 1, rejected + (p_value < alpha * (1 - 1e-12))  # 1 - 0.95 is a hair above 0.05
-        else:
-            tested, rejected = (
-                tested + ((lower == lower) & (null == null)),
-                rejected + ((null < lower) | (null > upper)),
-            )
-        least = row[ESS] if row[ESS] < least else least
+        tested += (p_value == p_value) | ((lower == lower) & (null == null))
+        excluded = (p_value != p_value) & ((null < lower) | (null > upper))
+        rejected += (p_value < alpha * (1 - 1e-12)) | excluded  # 1 - 0.95 is a hair above 0.05
     node[FAILED], node[WARNINGS], node[TESTED], node[REJECTED] = failed, warnings, tested, rejected
     node[BELOW], node[ABOVE], node[ZERO_TRUTHS], node[MIN_ESS] = below, above, zero_truths, least
 
@@ -105,28 +102,50 @@ def _paired_terms(rows: Floats, references: Floats, stride: int, count: int, ter
         terms[WIDTH_GAP + i] = terms[WIDTH + i] - (other[UPPER] - other[LOWER])
 
 
-@routine
-def _power_sums(u: Floats, p: int, v: Floats, q: int, out: Floats) -> None:
-    first = 0
-    while first < LEAF and not u[first] * 0 + v[first] * 0 == 0:
-        first += 1
-    if first == LEAF:
-        return
-    pivot_u, pivot_v = out[0], out[1] = u[first], v[first]
-    us, vs = stack(POWERS_SIZE), stack(POWERS_SIZE)
-    for k in range(LEAF):
-        present = u[k] * 0 + v[k] * 0 == 0
-        du, dv, one = u[k] - pivot_u if present else 0.0, v[k] - pivot_v if present else 0.0, 1.0 * present
-        us[k], us[LEAF + k], us[2 * LEAF + k], us[3 * LEAF + k], us[4 * LEAF + k] = _powers(one, du)
-        vs[k], vs[LEAF + k], vs[2 * LEAF + k], vs[3 * LEAF + k], vs[4 * LEAF + k] = _powers(one, dv)
-    for i in range(p + 1):
-        for j in range(min(q, ORDER - i) + 1):
-            out[2 + i * (q + 1) + j] = dot(at(us, i * LEAF), at(vs, j * LEAF), LEAF)
+def _summer(p: int, q: int) -> Any:
+    """A routine's body that writes one leaf's pivots and sums for the powers up to p and q."""
+    size = (p + 1) * (q + 1)
+
+    def products(u: Vector, v: Vector, pivot_u: Vector, pivot_v: Vector) -> list[Vector]:
+        absent = u * 0 + v * 0 if q else u * 0  # NaN or 0
+        one, du, dv = ((term + absent).zero_if_nan() for term in (absent + 1, u - pivot_u, v - pivot_v))
+        us, vs = ([one, d, d * d, d * d * d, (d * d) * (d * d)] for d in (du, dv))
+        return [
+            (us[i] * vs[j] if i and j else us[i] if i else vs[j])
+            for i in range(p + 1)
+            for j in range(q + 1)
+            if i + j <= ORDER
+        ]
+
+    places = np.array([2 + k for k in range(size) if sum(divmod(k, q + 1)) <= ORDER])
+    sums = summing(products, count := len(places))
+
+    def write(u: Floats, v: Floats, out: Floats) -> None:
+        for first in range(LEAF):
+            if u[first] * 0 + v[first] * 0 == 0:
+                out[0], out[1] = u[first], v[first]
+                totals = sums(u, v, LEAF, (u[first], v[first]))
+                for k in range(count):
+                    out[places[k]] = totals[k]
+                return
+
+    write.__name__ = f"_sum_{p}_{q}"
+    return routine(write)
+
+
+_sum_2_0, _sum_4_0, _sum_4_2, _sum_4_4 = _summer(2, 0), _summer(4, 0), _summer(4, 2), _summer(4, 4)
 
 
 @inline
-def _powers(one: float, x: float) -> Any:
-    return one, x, x * x, x * x * x, (x * x) * (x * x)
+def _power_sums(u: Floats, p: int, v: Floats, q: int, out: Floats) -> None:
+    if p == 2:
+        _sum_2_0(u, v, out)
+    elif q == 0:
+        _sum_4_0(u, v, out)
+    elif q == 2:
+        _sum_4_2(u, v, out)
+    else:
+        _sum_4_4(u, v, out)
 
 
 @routine

@@ -11,7 +11,7 @@ from mcsweep.declare.declarations import Method
 from mcsweep.declare.results import ABSENT, STUDENT_T, Estimate
 from mcsweep.errors import InputError
 from mcsweep.kernels.draws import write_draws
-from mcsweep.kernels.intervals import MEMO_SIZE, write_estimate
+from mcsweep.kernels.intervals import MEMO_SIZE, write_estimate_inline
 from mcsweep.native.adoption import place_of
 from mcsweep.native.intrinsics import at, floats, keep_alive
 from mcsweep.native.routines import by_type
@@ -82,20 +82,20 @@ def write_results(results: Any, targets: Any, sink: Any) -> Any:
 @by_type
 def _write(result: Any, rows: Any, memos: Any, levels: Any, count: Any) -> Any:
     def number(result: Any, rows: Any, memos: Any, levels: Any, count: int) -> None:
-        write_estimate(
+        write_estimate_inline(
             rows, memos, levels, count, 1.0 * result, ABSENT, STUDENT_T, ABSENT, ABSENT, ABSENT, ABSENT, ABSENT
         )
 
     def estimate(result: Any, rows: Any, memos: Any, levels: Any, count: int) -> None:
         value, se, law, scale, df, p_value, lower, upper = result
-        write_estimate(rows, memos, levels, count, value, se, law, scale, df, p_value, lower, upper)
+        write_estimate_inline(rows, memos, levels, count, value, se, law, scale, df, p_value, lower, upper)
 
     def estimate_by_level(result: Any, rows: Any, memos: Any, levels: Any, count: int) -> None:
         value, se, law, scale, df, p_value, lower, upper = result
         if len(lower) != count or len(upper) != count:
             raise ValueError(LIMITS_RULE)
         for i in range(count):
-            write_estimate(
+            write_estimate_inline(
                 at(rows, i * FIELDS), memos, levels, 1, value, se, law, scale, df, p_value, lower[i], upper[i]
             )
 

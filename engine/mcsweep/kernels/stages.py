@@ -9,16 +9,18 @@ from typing import Any, NamedTuple
 from numba import types
 from numba.extending import intrinsic
 
+from mcsweep.columns import FIELDS
 from mcsweep.declare.declarations import Method
 from mcsweep.declare.source import Digest
 from mcsweep.errors import InputError
 from mcsweep.kernels.chains import FAILURES, TRACE_SIZE, Layout, set_shape
-from mcsweep.kernels.driver import load_stage
+from mcsweep.kernels.driver import CONSTANTS, REPLICATE, STAGE, Stage, load_stage
+from mcsweep.kernels.parallel import STOP
 from mcsweep.kernels.recording import check_results, write_results
 from mcsweep.native.adoption import adopt, place_of
-from mcsweep.native.intrinsics import I64, Floats, Words, at, prefer_512, stack, words
+from mcsweep.native.intrinsics import FLOATS, I64, WORDS, Floats, Words, at, stack, words, words_at
 from mcsweep.native.packing import emit_load, loader, shareable, size_of, storer, tuple_type
-from mcsweep.native.routines import Code, compile_once, trying
+from mcsweep.native.routines import Code, compile_once, inline, trying
 from mcsweep.random.generator import RNG, as_rng
 from mcsweep.random.lanes import BLOCK_SIZE, LANES, spare_stream, start_main_stream
 from mcsweep.random.streams import KEY_WORDS, STREAM_WORDS, seed_stream
@@ -64,6 +66,24 @@ def _fetcher(arguments: tuple[Argument, ...]) -> Any:
     return intrinsic(lambda _, constants, record, rng, level: (gathered(constants, record, rng, level), emit))
 
 
+def _over_lanes(one: Callable[..., None]) -> Callable[..., None]:
+    """The kernel that calls `one` for each of some replicates, and keeps any exception as that replicate's failure."""
+    attempt = trying(inline(one), (STAGE, WORDS, WORDS, FLOATS, FLOATS, types.int64))
+
+    def kernel(stage_words: Words, scratch: Floats, rows: Floats, first: int, last: int, control: Words) -> None:
+        stage = load_stage(stage_words)
+        for lane in range(first, last):
+            if control[STOP]:
+                return
+            record, own_rows = words(at(scratch, lane * stage.record_size)), at(rows, lane * stage.row_count * FIELDS)
+            constants, room = at(words_at(record[CONSTANTS]), stage.constants_at), at(scratch, stage.room_at)
+            record[stage.failure_at] = (
+                record[stage.needs] or attempt((stage, constants, record, own_rows, room, lane))[0]
+            )
+
+    return kernel
+
+
 def _shareable(function: Any, kind: Any) -> Any:
     try:
         return shareable(kind)
@@ -100,15 +120,13 @@ def producer(
             kind = types.Tuple(members[: len(data)] + [types.float64] * len(truth))
         fetch, store, random = _fetcher(arguments), storer(kind), RNG_ARGUMENT in arguments
 
-        def kernel(
-            stage: Words, constants: Words, record: Words, replicate: int, _: Floats, __: Floats, lane: int
-        ) -> None:
+        def one(stage: Stage, constants: Words, record: Words, rows: Floats, room: Floats, lane: int) -> None:
             stream = words(stack(STREAM_WORDS))
             if random:
-                seed_stream(stream, constants, replicate)
-            store(at(record, load_stage(stage).result_at), compiled(*fetch(constants, record, as_rng(stream), 0.0)))
+                seed_stream(stream, constants, record[REPLICATE])
+            store(at(record, stage.result_at), compiled(*fetch(constants, record, as_rng(stream), 0.0)))
 
-        return kernel, kind
+        return _over_lanes(one), kind
 
     return _compiled("producer", function, (arguments, data, truth), build)
 
@@ -123,20 +141,18 @@ def estimator(method: Method, arguments: tuple[Argument, ...]) -> Code:
         fetch, store = _fetcher(arguments), storer(kind)
         random, by_level = RNG_ARGUMENT in arguments, LEVEL_ARGUMENT in arguments
 
-        def kernel(
-            words_: Words, constants: Words, record: Words, replicate: int, rows: Floats, memos: Floats, _: int
-        ) -> None:
-            stage, stream = load_stage(words_), words(stack(STREAM_WORDS))
+        def one(stage: Stage, constants: Words, record: Words, rows: Floats, memos: Floats, lane: int) -> None:
+            stream = words(stack(STREAM_WORDS))
             for first in range(stage.level_count if by_level else 1):
                 if random:  # every level sees the same random numbers
-                    seed_stream(stream, constants, replicate)
+                    seed_stream(stream, constants, record[REPLICATE])
                 results = compiled(*fetch(constants, record, as_rng(stream), stage.levels[first]))
                 count = 1 if by_level else stage.level_count
                 write_results(results, stage.targets, (rows, memos, stage.levels, first, count))
                 if stage.result_at and first == 0:
                     store(at(record, stage.result_at), results)
 
-        return kernel, kind
+        return _over_lanes(one), kind
 
     return _compiled("estimator", method.function, (arguments, len(method.parameters)), build)
 
@@ -172,11 +188,9 @@ def sampler(method: Method, arguments: tuple[Argument, ...]) -> tuple[Code, Code
         store_shapes = storer(tuple_type([types.float64] * gammas))
         stats_at, trace_at, room_for_shapes = layout.stats_at, layout.trace_at, gammas + 1
 
-        def kernel(
-            _: Words, constants: Words, record: Words, replicate: int, __: Floats, room: Floats, lane: int
-        ) -> None:
+        def one(stage: Stage, constants: Words, record: Words, rows: Floats, room: Floats, lane: int) -> None:
             stream = spare_stream(words(room), lane)
-            seed_stream(stream, constants, replicate)
+            seed_stream(stream, constants, record[REPLICATE])
             start_main_stream(words(room), lane)
             reduced, prior, spread = fetch(constants, record, as_rng(stream), 0.0)
             store_stats(at(room, stats_at + lane), reduced)
@@ -186,7 +200,7 @@ def sampler(method: Method, arguments: tuple[Argument, ...]) -> tuple[Code, Code
             for gamma in range(gammas):
                 set_shape(room, gamma, lane, shapes[gamma])
 
-        return kernel, layout
+        return _over_lanes(one), layout
 
     def build_sweep() -> Build:
         layout = starter.facts
@@ -198,7 +212,6 @@ def sampler(method: Method, arguments: tuple[Argument, ...]) -> tuple[Code, Code
         stats_at, noise_at, trace_at = layout.stats_at, layout.noise_at, layout.trace_at
 
         def kernel(room: Floats, prior_words: Words) -> None:
-            prefer_512()
             prior = load_prior(prior_words)
             for row in range(0, BLOCK_SIZE, LANES):
                 for lane in range(LANES):

@@ -39,7 +39,7 @@ def update(sigma2: float, s0_sq: float, stats: Regression, prior: Any, noise: An
     prior_weight = sigma2 * (1 / prior.prior_sd**2)
     share = 1 / (stats.sxx + prior_weight)  # v / sigma2
     error = prior_weight * share * (prior.prior_mean - stats.slope) + math.sqrt(sigma2 * share) * noise.normal[0]
-    return stats.slope + error, (stats.rss + stats.sxx * error**2 + prior.nu0 * s0_sq) / (2 * noise.gamma[0])
+    return stats.slope + error, (stats.rss + stats.sxx * error**2 + prior.nu0 * s0_sq) * (0.5 / noise.gamma[0])
 
 
 def start(stats: Regression, prior: Prior, spread: float) -> tuple[float, float]:

@@ -28,7 +28,7 @@ def linear_model(coefficient: str) -> Any:
         null={coefficient: 0.0},
         aliases={"coefficient": coefficient},
         only_with={"df": {"errors": "t"}},
-        memory=lambda n: 32 * n,
+        memory=lambda n: 16 * n,
     )
 
 
@@ -75,9 +75,10 @@ def genotype(
     """y = beta x + e, with x uniform on {0, 1, 2} or Binomial(2, maf)."""
     beta, sigma2 = draw_truth(rng, beta, effect_sd, sigma2, sigma2_df)
     if maf is None:
-        x, alleles = np.empty(n), rng.integers(0, 3, n)
+        alleles = rng.integers(0, 3, n)
+        x = alleles.view(np.float64)
         for i in range(n):
-            x[i] = np.int32(alleles[i])  # AVX2 converts 32-bit integers in bulk, but not 64-bit ones
+            x[i] = np.int32(alleles[i])  # in place, and through 32 bits, which AVX2 converts in bulk
     else:
         x = rng.random(n)
         for i in range(n):

@@ -4,7 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcsweep.native.intrinsics import dot, floats, keep_alive
+from mcsweep.native.intrinsics import floats, keep_alive
+from mcsweep.native.vectors import summing
+
+_products = summing(lambda x, y: [x * x, x * y], 2)
+_residual_products = summing(lambda x, y, slope: [x * (r := y - slope * x), r * r], 2)
 
 
 class Regression(NamedTuple):
@@ -23,16 +27,10 @@ def least_squares(x: Any, y: Any, flat_priors: int = 0) -> Regression:
     n = len(y)
     if len(x) != n:
         raise ValueError("x and y must have one length")
-    room = np.empty(2 * n)
-    xs, residuals = room[:n], room[n:]
-    for i in range(n):
-        xs[i], residuals[i] = x[i], y[i]
-    sxx = dot(floats(xs), floats(xs), n)
+    x, y = np.ascontiguousarray(np.asarray(x, np.float64)), np.ascontiguousarray(np.asarray(y, np.float64))
+    sxx, sxy = _products(floats(x), floats(y), n, ())
     inverse = 1 / sxx if sxx != 0 else 0.0
-    slope = dot(floats(xs), floats(residuals), n) * inverse
-    for i in range(n):
-        residuals[i] -= slope * xs[i]
-    left = dot(floats(xs), floats(residuals), n)
-    rss = dot(floats(residuals), floats(residuals), n) - left * left * inverse
-    keep_alive(room)
-    return Regression(float(n - flat_priors), sxx, slope + left * inverse, 0.0 if rss < 0 else rss)
+    left, squares = _residual_products(floats(x), floats(y), n, (sxy * inverse,))
+    keep_alive((x, y))
+    rss = squares - left * left * inverse
+    return Regression(float(n - flat_priors), sxx, sxy * inverse + left * inverse, 0.0 if rss < 0 else rss)

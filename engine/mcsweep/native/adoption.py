@@ -8,13 +8,14 @@ from collections.abc import Callable, Sequence
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
+from numba import njit
 from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
 
 from mcsweep.declare.declarations import Declaration
 from mcsweep.declare.source import is_builtin, is_users, package_of, references
 from mcsweep.errors import InputError
-from mcsweep.native.routines import inline
+from mcsweep.native.compiler import INLINE_OPTIONS, OPTIONS
 
 HINTS = {
     "readonly": "Methods share the data, so it is read-only: work on a .copy().",
@@ -54,7 +55,9 @@ class _Copier:
         copy = FunctionType(code, namespace, original.__name__, original.__defaults__, tuple(cells.values()))
         copy.__kwdefaults__ = original.__kwdefaults__
         recursive = any(value is original for value in references(original).values())
-        self.copies[original] = inline(copy, boundscheck=not is_builtin(original), forceinline=not recursive)
+        self.copies[original] = njit(
+            copy, **OPTIONS if recursive else INLINE_OPTIONS, boundscheck=not is_builtin(original)
+        )
         replaced: dict[tuple[str, ...], Any] = {}
         for path, value in references(original).items():
             if isinstance(value, ModuleType) and value.__name__ in ("numpy.random", "random"):

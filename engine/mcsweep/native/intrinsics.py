@@ -62,11 +62,6 @@ def trailing_zeros(builder: Any, word: Any) -> Any:
     return builder.cttz(word, cgutils.false_bit)
 
 
-@instruction(types.int64(types.int64))
-def leading_zeros(builder: Any, word: Any) -> Any:
-    return builder.ctlz(word, cgutils.false_bit)
-
-
 @instruction(types.int64(WORDS))
 def take_next(builder: Any, counter: Any) -> Any:
     """Add one to a counter that threads share, and return what it held."""
@@ -78,48 +73,17 @@ def floats_at(builder: Any, address: Any) -> Any:
     return builder.inttoptr(address, DOUBLE.as_pointer())
 
 
+@instruction(WORDS(types.int64))
+def words_at(builder: Any, address: Any) -> Any:
+    return builder.inttoptr(address, I64.as_pointer())
+
+
 @instruction(types.int64(types.int64))
 def release(builder: Any, owner: Any) -> Any:
     """Give up one reference to memory that Numba allocated."""
     with builder.if_then(builder.icmp_signed("!=", owner, I64(0))):
         call(builder, "NRT_MemInfo_release", ir.VoidType(), builder.inttoptr(owner, cgutils.voidptr_t))
     return I64(0)
-
-
-@instruction(types.float64(FLOATS, FLOATS, types.int64))
-def dot(builder: Any, x: Any, y: Any, count: Any) -> Any:
-    """The sum of x[i] y[i] in eight partial sums, so that it is vectorised and yet has one order everywhere."""
-    octet = ir.VectorType(DOUBLE, 8)
-    total = cgutils.alloca_once_value(builder, octet(None))
-
-    def accumulate(load: Callable[[Any], Any], start: Any) -> None:
-        factors = [load(builder.bitcast(builder.gep(p, [start]), octet.as_pointer())) for p in (x, y)]
-        builder.store(call(builder, "llvm.fma.v8f64", octet, *factors, builder.load(total)), total)
-
-    whole = builder.and_(count, I64(-8))
-    with cgutils.for_range_slice(builder, I64(0), whole, I64(8)) as (start, _):
-        accumulate(lambda pointer: builder.load(pointer, align=8), start)
-    with builder.if_then(builder.icmp_signed("<", whole, count)):
-        indices = ir.VectorType(I32, 8)
-        rest = builder.insert_element(indices(None), builder.trunc(builder.sub(count, whole), I32), I32(0))
-        mask = builder.icmp_signed("<", indices(list(range(8))), builder.shuffle_vector(rest, rest, indices(None)))
-        accumulate(lambda p: call(builder, "llvm.masked.load.v8f64.p0", octet, p, I32(8), mask, octet(None)), whole)
-    sums = builder.load(total)
-    for half in (4, 2, 1):
-        halves = [ir.VectorType(I32, half)(list(range(first, first + half))) for first in (0, half)]
-        sums = builder.fadd(*(builder.shuffle_vector(sums, sums, indices) for indices in halves))
-    return builder.extract_element(sums, I32(0))
-
-
-@intrinsic
-def prefer_512(_: Any) -> Any:
-    """Let the calling function use AVX-512's full width, which LLVM avoids on some processors."""
-
-    def emit(context: Any, builder: Any, *_: Any) -> Any:
-        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
-        return context.get_dummy_value()
-
-    return types.none(), emit
 
 
 @intrinsic

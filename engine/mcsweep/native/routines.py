@@ -7,8 +7,6 @@ from Python and from other compiled code, so that compiling a user's method does
 import ctypes
 import importlib
 import inspect
-import itertools
-import secrets
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple, get_args
@@ -16,31 +14,28 @@ from typing import Any, NamedTuple, get_args
 import llvmlite.binding as llvm
 import numpy as np
 from numba import njit, types
-from numba.core import bytecode, callconv, cgutils
+from numba.core import callconv, cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from numba.core.typing.templates import make_concrete_template
 from numba.extending import get_cython_function_address, intrinsic, lower_builtin, overload, typeof_impl
 
 from mcsweep.messages import say_once
 from mcsweep.native import cache
+from mcsweep.native.compiler import INLINE_OPTIONS, OPTIONS
 from mcsweep.native.intrinsics import DOUBLE, I32, I64, call
 
-OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-OVERLOAD_OPTIONS: dict[str, Any] = {"jit_options": OPTIONS | {"forceinline": True}}
 UNKNOWN_FAILURE = 1  # any other failure is the address of Numba's record of the exception
 
-# Numba tells functions of one name apart by a serial number. Code cached by two processes must not share numbers.
-bytecode.FunctionIdentity._unique_ids = itertools.count(secrets.randbits(48))
 
-
-def inline(function: Callable[..., Any], **options: Any) -> Any:
-    return njit(**OPTIONS | {"forceinline": True} | options)(function)
+def inline(function: Callable[..., Any]) -> Any:
+    return njit(**INLINE_OPTIONS)(function)
 
 
 def by_type(choose: Callable[..., Any]) -> Any:
     """An inline function whose body `choose` picks from the types of its arguments."""
-    overload(choose, strict=False, **OVERLOAD_OPTIONS)(choose)
+    overload(choose, strict=False, jit_options=INLINE_OPTIONS)(choose)
     return choose
 
 
@@ -105,39 +100,56 @@ class Code(NamedTuple):
     facts: Any  # what the builder learnt while compiling, such as a user function's return type
 
 
+class _Saved(NamedTuple):
+    library: Any
+    entry: str
+    imports: list[str]  # the symbols that it uses and does not define
+    environments: list[Any]  # Python objects that it needs in order to raise an exception
+    initialisers: list[Callable[[], None]]
+    facts: Any
+
+
+_LOADED: dict[str, Code] = {}
+
+
 @global_compiler_lock
-def compile_once(
-    key: str, build: Callable[[], tuple[Callable[..., Any], Any]], _loaded: dict = {}, **options: Any
-) -> Code:
+def compile_once(key: str, build: Callable[[], tuple[Callable[..., Any], Any]], **options: Any) -> Code:
     """The code stored under `key`. If there is none, compile the annotated function that `build` returns."""
-    if key in _loaded:
-        return _loaded[key]
+    if key not in _LOADED:
+        saved = cache.fetch(key)
+        library, saved = (_load(saved), saved) if saved else _compile(key, build, options)
+        for environment in saved.environments:
+            library.codegen.set_env(environment.env_name, environment)
+        library.environments = saved.environments  # the machine code points at them
+        _LOADED[key] = Code(library, library.get_pointer_to_function(saved.entry), saved.facts)
+    return _LOADED[key]
+
+
+def _compile(key: str, build: Callable[[], Any], options: dict[str, Any]) -> tuple[Any, _Saved]:
+    say_once("Compiling. The result is kept, so the next run starts at once.")
+    function, facts = build()
+    (result,) = njit(signature_of(function), **OPTIONS | options)(function).overloads.values()
+    library, module = result.library, result.library._final_module
+    declared = [item.name for item in (*module.functions, *module.global_variables) if item.is_declaration]
+    imports = [name for name in declared if not name.startswith("llvm.")]
+    environments = result._find_referenced_environments()
+    saved = _Saved(None, result.fndesc.llvm_func_name, imports, environments, list(result.reload_init), facts)
+    if not library.has_dynamic_globals:  # addresses that hold only in this process
+        cache.store(key, saved._replace(library=library.serialize_using_object_code()))
+    return library, saved
+
+
+def _load(saved: _Saved) -> Any:
     context = cpu_target.target_context
-    if entry := cache.fetch(key):
-        saved, entry_name, symbols, environments, initialisers, facts = entry
-        context.refresh()
-        for initialise in initialisers:
-            initialise()
-        for symbol in symbols:
+    rtsys.initialize(context)
+    for initialise in saved.initialisers:
+        initialise()
+    for symbol in saved.imports:
+        if symbol.startswith("mcsweep."):
             _linked(symbol).link()
-        library = context.codegen().unserialize_library(saved)
-        for environment in environments:
-            library.codegen.set_env(environment.env_name, environment)
-    else:
-        say_once("Compiling. The result is kept, so the next run starts at once.")
-        function, facts = build()
-        (result,) = njit(signature_of(function), **OPTIONS | options)(function).overloads.values()
-        library, entry_name = result.library, result.fndesc.llvm_func_name
-        environments = result._find_referenced_environments()
-        symbols = [f.name for f in library._final_module.functions if f.name.startswith("mcsweep.")]
-        if not library.has_dynamic_globals:
-            saved = library.serialize_using_object_code()
-            cache.store(key, (saved, entry_name, symbols, environments, result.reload_init, facts))
-        for environment in environments:
-            library.codegen.set_env(environment.env_name, environment)
-    library.environments = environments  # the machine code points at them
-    _loaded[key] = Code(library, library.get_pointer_to_function(entry_name), facts)
-    return _loaded[key]
+        elif not symbol.startswith("NRT_") and not llvm.address_of_symbol(symbol):
+            context.refresh()  # slow, so only for code that needs the parts of Numba that it loads
+    return context.codegen().unserialize_library(saved.library)
 
 
 def numba_type(annotation: Any) -> Any:
@@ -220,6 +232,7 @@ def try_address(_: Any, address: Any, arguments: Any) -> Any:
 
 def trying(function: Any, argument_types: tuple[Any, ...]) -> Any:
     """An intrinsic that calls an inline function on a tuple and returns (0 or its failure, its result)."""
+    function.compile(argument_types)
     compiled = function.overloads[argument_types]
     signature = compiled.signature
     outcome = types.Tuple([types.int64, signature.return_type])

@@ -9,10 +9,10 @@ import math
 import numpy as np
 from numba import uint64
 
-from mcsweep.native.intrinsics import Words, high_product, leading_zeros
+from mcsweep.native.intrinsics import Words, high_product
 from mcsweep.native.routines import inline, routine
 from mcsweep.random.elementary import exp, log
-from mcsweep.random.streams import load_state, next_word, save_state, sfc64, unit
+from mcsweep.random.streams import next_word, unit
 
 LARGEST = 1e10  # beyond this, differences of log factorials lose the digits that the exact test needs
 TABULATED = 1024
@@ -20,27 +20,16 @@ LOG_FACTORIALS = np.array([math.lgamma(k + 1) for k in range(TABULATED)])
 
 
 @routine
-def fill_integers(stream: Words, low: int, span: int, out: Words, count: int) -> None:
-    """Uniform on low, ..., low + span - 1: Lemire's method on span^k, read off as k digits in base span."""
-    base = uint64(span)
-    digits = max(1, min(count, 12, 56 // (64 - leading_zeros(span))))
-    product = uint64(1)
-    for _ in range(digits):
-        product *= base
-    state = load_state(stream)
-    done = 0
-    while done < count:
-        word, state = sfc64(state)
-        if word * product < product and word * product < (uint64(0) - product) % product:
-            continue
-        for i in range(done, min(done + digits, count)):
-            out[i] = uint64(low) + high_product(word, base)
-            word *= base
-        done += digits
-    save_state(stream, state)
+def integer_below(stream: Words, span: int) -> int:
+    """Lemire's method: the high word of a product, unless the low word shows it to be one of the surplus few."""
+    size = uint64(span)
+    while True:
+        word = next_word(stream)
+        if word * size >= size or word * size >= (uint64(0) - size) % size:
+            return high_product(word, size)
 
 
-@routine
+@inline
 def log_factorial(k: float) -> float:
     if k < TABULATED:
         return LOG_FACTORIALS[uint64(k)]
@@ -68,7 +57,7 @@ def _hat(stream: Words, a: float, b: float, centre: float) -> tuple[float, float
     return np.floor((2 * a / edge + b) * u + centre), edge, v
 
 
-@routine
+@inline
 def _rarer_outcomes(stream: Words, n: float, p: float) -> int:
     """Binomial(n, p) for p <= 1/2."""
     q = 1.0 - p
@@ -99,7 +88,8 @@ def _rarer_outcomes(stream: Words, n: float, p: float) -> int:
 def binomial(stream: Words, n: float, p: float) -> int:
     if not (0 <= n <= LARGEST and n == np.floor(n) and 0 <= p <= 1):
         raise ValueError("binomial needs a whole n from 0 to 1e10, and p from 0 to 1")
-    return _rarer_outcomes(stream, n, p) if p <= 0.5 else int(n) - _rarer_outcomes(stream, n, 1.0 - p)
+    rarer = _rarer_outcomes(stream, n, min(p, 1.0 - p))
+    return rarer if p <= 0.5 else int(n) - rarer
 
 
 @routine

@@ -1,8 +1,7 @@
-"""exp and log as polynomials: they vectorise, and give the same bits on every processor. Both are within 1 ulp."""
+"""exp and log as polynomials: they vectorise, and give the same bits on every processor. Both are within 2 ulp."""
 
 import math
 
-import numpy as np
 from numba import uint64
 
 from mcsweep.native.intrinsics import as_bits, as_float, fma
@@ -12,9 +11,17 @@ LN2_HIGH, LN2_LOW = 0.6931471805599453, 2.3190468138462996e-17
 ROUNDER = 1.5 * 2.0**52  # adding this leaves the nearest integer in the low bits
 SQRT_HALF, ONE, MANTISSA = 0x3FE6A09E667F3BCD, 0x3FF0000000000000, 0x000FFFFFFFFFFFFF
 
-ATANH_SERIES = np.array([2 / k for k in range(21, 1, -2)])
-EXP_SERIES = np.array([1 / math.factorial(k) for k in range(13, -1, -1)])
-ATANH_TERMS, EXP_TERMS = len(ATANH_SERIES), len(EXP_SERIES)
+ATANH_SERIES = tuple(2 / k for k in range(21, 1, -2))
+EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, 1, -1))  # from the square on
+
+
+@inline
+def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
+    """An even number of coefficients, highest first. Odd and even powers go separately, to halve the latency."""
+    odd, even = coefficients[0], coefficients[1]
+    for pair in range(1, len(coefficients) // 2):
+        odd, even = fma(odd, x * x, coefficients[2 * pair]), fma(even, x * x, coefficients[2 * pair + 1])
+    return fma(odd, x, even)
 
 
 @inline
@@ -25,9 +32,7 @@ def log(x: float) -> float:
     k = as_float((bits >> uint64(52)) | as_bits(2.0**52)) - (2.0**52 + (1077.0 if subnormal else 1023.0))
     f = as_float((bits & uint64(MANTISSA)) + uint64(SQRT_HALF)) - 1.0
     s = f / (2.0 + f)
-    series = ATANH_SERIES[0]
-    for term in range(1, ATANH_TERMS):
-        series = fma(series, s * s, ATANH_SERIES[term])
+    series = _polynomial(ATANH_SERIES, s * s)
     result = fma(k, LN2_HIGH, f - fma(s, f - s * s * series, -k * LN2_LOW))
     result = result if x < math.inf else x
     result = -math.inf if x == 0.0 else result
@@ -41,9 +46,7 @@ def exp(x: float) -> float:
     x = -746.0 if x < -746.0 else x
     k = fma(x, 1 / LN2_HIGH, ROUNDER) - ROUNDER
     r = fma(k, -LN2_LOW, fma(k, -LN2_HIGH, x))
-    series = EXP_SERIES[0]
-    for term in range(1, EXP_TERMS):
-        series = fma(series, r, EXP_SERIES[term])
+    series = 1.0 + fma(r * r, _polynomial(EXP_SERIES, r), r)
     half = fma(k, 0.5, ROUNDER) - ROUNDER
     first = as_float(as_bits(half + (ROUNDER + 1023.0)) << uint64(52))
     second = as_float(as_bits(k - half + (ROUNDER + 1023.0)) << uint64(52))

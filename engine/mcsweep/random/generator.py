@@ -9,12 +9,12 @@ import numpy as np
 from numba import types
 from numba.extending import models, overload_method, register_model
 
-from mcsweep.native.intrinsics import Words, floats, keep_alive, pointer_cast, stack, words
-from mcsweep.native.routines import OVERLOAD_OPTIONS, by_type, inline, routine
-from mcsweep.random import discrete
+from mcsweep.native.compiler import INLINE_OPTIONS
+from mcsweep.native.intrinsics import Words, floats, pointer_cast, words
+from mcsweep.native.routines import by_type, inline, routine
+from mcsweep.random import bulk, discrete
 from mcsweep.random.elementary import exp, log
 from mcsweep.random.gamma import standard_gamma as draw_gamma
-from mcsweep.random.normal import fill_normals
 from mcsweep.random.normal import standard_normal as draw_normal
 from mcsweep.random.streams import next_word, unit
 
@@ -30,7 +30,7 @@ Size = Any  # None, a number or a tuple
 
 
 def _method(function: Callable[..., Any]) -> None:
-    overload_method(RngType, function.__name__, strict=False, **OVERLOAD_OPTIONS)(
+    overload_method(RngType, function.__name__, strict=False, jit_options=INLINE_OPTIONS)(
         wraps(function)(lambda *_, **__: function)
     )
 
@@ -99,12 +99,16 @@ def _positive(parameter: float) -> float:
 
 
 @inline
-def _fill_normal(stream: Words, loc: float, scale: float, out: Any) -> None:
+def _rescale(out: Any, shift: float, scale: float) -> None:
     values = floats(out)
-    fill_normals(stream, values, out.size)
-    if _checked_scale(scale) != 1 or loc != 0:
-        for i in range(out.size):
-            values[i] = loc + scale * values[i]
+    for i in range(out.size if scale != 1 or shift != 0 else 0):
+        values[i] = shift + scale * values[i]
+
+
+@inline
+def _fill_normal(stream: Words, loc: float, scale: float, out: Any) -> None:
+    bulk.fill_normals(stream, floats(out), out.size)
+    _rescale(out, loc, _checked_scale(scale))
 
 
 @routine
@@ -124,23 +128,36 @@ def _span(low: int, high: int) -> int:
     return high - low
 
 
-@routine
+@inline
 def _draw_integer(stream: Words, low: int, high: int) -> int:
-    out = words(stack(1))
-    discrete.fill_integers(stream, low, _span(low, high), out, 1)
-    return out[0]
+    return low + discrete.integer_below(stream, _span(low, high))
 
 
 @inline
 def _fill_integers(stream: Words, low: int, high: int, out: Any) -> None:
-    discrete.fill_integers(stream, low, _span(low, high), words(out), out.size)
-    keep_alive(out)
+    bulk.fill_integers(stream, low, _span(low, high), words(out), out.size)
 
 
-_uniform = _elementwise(lambda s, low, high: low + (high - low) * unit(next_word(s)))
+@inline
+def _fill_uniform(stream: Words, low: float, high: float, out: Any) -> None:
+    bulk.fill_uniforms(stream, floats(out), out.size)
+    _rescale(out, low, high - low)
+
+
+@inline
+def _fill_exponential(stream: Words, scale: float, _: float, out: Any) -> None:
+    values, factor = floats(out), -_checked_scale(scale)
+    bulk.fill_uniforms(stream, values, out.size)
+    for i in range(out.size):
+        values[i] = factor * log(values[i])
+
+
+_uniform = _elementwise(lambda s, low, high: low + (high - low) * unit(next_word(s)), fill=_fill_uniform)
 _normal = _elementwise(lambda s, loc, scale: loc + _checked_scale(scale) * draw_normal(s), fill=_fill_normal)
 _lognormal = _elementwise(lambda s, mean, sigma: exp(mean + _checked_scale(sigma) * draw_normal(s)))
-_exponential = _elementwise(lambda s, scale, _: -_checked_scale(scale) * log(unit(next_word(s))))
+_exponential = _elementwise(
+    lambda s, scale, _: -_checked_scale(scale) * log(unit(next_word(s))), fill=_fill_exponential
+)
 _gamma = _elementwise(lambda s, shape, scale: _checked_scale(scale) * draw_gamma(s, shape))
 _chisquare = _elementwise(lambda s, df, _: 2 * draw_gamma(s, _positive(df) / 2))
 _t = _elementwise(lambda s, df, _: draw_normal(s) * math.sqrt(_positive(df) / 2 / draw_gamma(s, df / 2)))

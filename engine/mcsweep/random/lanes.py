@@ -6,19 +6,19 @@ vectorises. The spare one serves the rare retries, so that no lane's values depe
 
 from numba import uint64
 
-from mcsweep.native.intrinsics import Floats, Words, at, prefer_512, stack, trailing_zeros, words
+from mcsweep.native.intrinsics import Floats, Words, as_float, at, stack, trailing_zeros, words
 from mcsweep.native.routines import inline, routine
+from mcsweep.random.elementary import ONE
 from mcsweep.random.gamma import propose_gamma, settle_gamma, small_shape_factor
 from mcsweep.random.normal import propose, settle
-from mcsweep.random.streams import STREAM_WORDS, next_word, sfc64, unit
+from mcsweep.random.streams import STREAM_WORDS, next_word, run_eight_streams, unit
 
 LANES = 32
 BLOCK = 16  # part of the stream's definition, unlike LANES
 BLOCK_SIZE = BLOCK * LANES
 STREAMS_SIZE = 2 * STREAM_WORDS * LANES
 SHAPE, D, C, SHAPE_SIZE = 0, LANES, 2 * LANES, 3 * LANES  # the rows that describe one gamma
-RUN = 4  # words drawn between loading a lane's state and saving it
-GROUP = 64  # doubtful proposals are marked in a word, one bit each
+COARSE = 2.0**-16
 
 
 @inline
@@ -34,62 +34,81 @@ def start_main_stream(streams: Words, lane: int) -> None:
     streams[3 * LANES + lane] = 1
 
 
-@routine
-def fill_words(streams: Words, out: Words) -> None:
-    prefer_512()
-    for row in range(0, BLOCK, RUN):
-        rows = at(out, row * LANES)
-        for lane in range(LANES):
-            a, b, c, counter = at(streams, 0), at(streams, LANES), at(streams, 2 * LANES), at(streams, 3 * LANES)
-            state = uint64(a[lane]), uint64(b[lane]), uint64(c[lane]), uint64(counter[lane])
-            for step in range(RUN):
-                rows[step * LANES + lane], state = sfc64(state)
-            a[lane], b[lane], c[lane], counter[lane] = state
+@inline
+def _fill_words(streams: Words, out: Words, rows: int) -> None:
+    for lane in range(0, LANES, 8):
+        run_eight_streams(at(streams, lane), at(out, lane), LANES, rows)
 
 
 @routine
 def uniform_block(streams: Words, out: Floats) -> None:
-    prefer_512()
     bits = words(out)
-    fill_words(streams, bits)
+    _fill_words(streams, bits, BLOCK)
     for i in range(BLOCK_SIZE):
         out[i] = unit(uint64(bits[i]))
 
 
+@inline
+def _take_doubtful(marks: Words, lanes: int) -> tuple[int, int, int]:
+    """The next (row, lane) that is marked, and the lanes that are left. Each lane's marks have a bit for each row."""
+    lane = trailing_zeros(lanes)
+    row = trailing_zeros(marks[lane])
+    marks[lane] &= marks[lane] - 1
+    return row, lane, lanes ^ ((marks[lane] == 0) << lane)
+
+
+@inline
+def _marked_lanes(marks: Words) -> int:
+    lanes = 0
+    for lane in range(LANES):
+        lanes |= 1 << lane if marks[lane] else 0
+    return lanes
+
+
 @routine
 def normal_block(streams: Words, out: Floats) -> None:
-    prefer_512()
-    bits = words(stack(BLOCK_SIZE))
-    fill_words(streams, bits)
-    for group in range(0, BLOCK_SIZE, GROUP):
-        doubtful = 0
-        for i in range(GROUP):
-            out[group + i], sure = propose(uint64(bits[group + i]))
-            doubtful |= 0 if sure else 1 << i
-        while doubtful:
-            i = group + trailing_zeros(doubtful)
-            doubtful &= doubtful - 1
-            out[i] = settle(spare_stream(streams, i % LANES), bits[i])
+    bits, marks = words(stack(BLOCK_SIZE)), words(stack(LANES))
+    _fill_words(streams, bits, BLOCK)
+    for lane in range(LANES):
+        marks[lane] = 0
+    for row in range(BLOCK):
+        for lane in range(LANES):
+            out[row * LANES + lane], sure = propose(uint64(bits[row * LANES + lane]))
+            marks[lane] |= 0 if sure else 1 << row
+    lanes = _marked_lanes(marks)
+    while lanes:
+        row, lane, lanes = _take_doubtful(marks, lanes)
+        out[row * LANES + lane] = settle(spare_stream(streams, lane), bits[row * LANES + lane])
+
+
+@inline
+def _coarse_uniform(bits: Words, row: int, lane: int) -> float:
+    """The first 16 bits of a uniform. One word serves four rows, since the rest seldom matter."""
+    quarter = (uint64(bits[(row >> 2) * LANES + lane]) >> uint64(16 * (row & 3))) & uint64(0xFFFF)
+    return as_float(quarter << uint64(36) | uint64(ONE)) - 1.0
 
 
 @routine
 def gamma_block(streams: Words, shapes: Floats, out: Floats) -> None:
-    prefer_512()
-    normals, bits = stack(BLOCK_SIZE), words(stack(BLOCK_SIZE))
+    normals, bits, marks = stack(BLOCK_SIZE), words(stack(BLOCK_SIZE)), words(stack(LANES))
     normal_block(streams, normals)
-    fill_words(streams, bits)
-    for row in range(0, BLOCK_SIZE, LANES):
-        doubtful = 0
-        for lane in range(LANES):
-            i = row + lane
-            out[i], sure = propose_gamma(shapes[D + lane], shapes[C + lane], normals[i], unit(uint64(bits[i])))
-            doubtful |= 0 if sure else 1 << lane
-        while doubtful:
-            lane = trailing_zeros(doubtful)
-            doubtful &= doubtful - 1
-            i, spare = row + lane, spare_stream(streams, lane)
-            out[i] = settle_gamma(spare, shapes[D + lane], shapes[C + lane], normals[i], unit(uint64(bits[i])))
+    _fill_words(streams, bits, BLOCK // 4)
+    small = 0
     for lane in range(LANES):
+        marks[lane] = 0
+        small |= shapes[SHAPE + lane] < 1.0
+    for row in range(BLOCK):
+        for lane in range(LANES):
+            i, at_most = row * LANES + lane, _coarse_uniform(bits, row, lane) + COARSE
+            out[i], sure = propose_gamma(shapes[D + lane], shapes[C + lane], normals[i], at_most)
+            marks[lane] |= 0 if sure else 1 << row
+    lanes = _marked_lanes(marks)
+    while lanes:
+        row, lane, lanes = _take_doubtful(marks, lanes)
+        i, spare = row * LANES + lane, spare_stream(streams, lane)
+        u = _coarse_uniform(bits, row, lane) + COARSE * unit(next_word(spare))
+        out[i] = settle_gamma(spare, shapes[D + lane], shapes[C + lane], normals[i], u)
+    for lane in range(LANES if small else 0):
         if shapes[SHAPE + lane] < 1.0:
             for i in range(lane, BLOCK_SIZE, LANES):
                 out[i] *= small_shape_factor(spare_stream(streams, lane), shapes[SHAPE + lane])

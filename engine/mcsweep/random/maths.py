@@ -6,7 +6,8 @@ import numpy as np
 from numba import types
 from numba.extending import overload, register_jitable
 
-from mcsweep.native.routines import OPTIONS, OVERLOAD_OPTIONS, Special
+from mcsweep.native.compiler import INLINE_OPTIONS
+from mcsweep.native.routines import Special
 from mcsweep.random import elementary
 
 ndtr = Special(__name__, "ndtr", 1)
@@ -15,7 +16,7 @@ stdtr = Special(__name__, "stdtr", 2)
 stdtrit = Special(__name__, "stdtrit", 2)
 chdtrc = Special(__name__, "chdtrc", 2)
 gammaincinv = Special(__name__, "gammaincinv", 2)
-anywhere = register_jitable(**OPTIONS)
+anywhere = register_jitable(**INLINE_OPTIONS)
 
 
 def exp(x: Any) -> Any:
@@ -35,7 +36,7 @@ def _compile_as(function: Any, scalar: Any) -> None:
             out.flat[i] = scalar(float(value))
         return out
 
-    @overload(function, strict=False, **OVERLOAD_OPTIONS)
+    @overload(function, strict=False, jit_options=INLINE_OPTIONS)
     def choose(x: Any) -> Any:
         return each if isinstance(x, types.Array) else lambda x: scalar(float(x))
 

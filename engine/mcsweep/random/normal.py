@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numba import uint64
 
-from mcsweep.native.intrinsics import Floats, Words, as_bits, as_float
+from mcsweep.native.intrinsics import Words, as_bits, as_float
 from mcsweep.native.routines import inline, routine
 from mcsweep.random.elementary import ONE, exp, log
-from mcsweep.random.streams import load_state, next_word, save_state, sfc64, unit
+from mcsweep.random.streams import next_word, unit
 
 LAYERS = 1024
 TAIL = 4.0396
@@ -65,17 +65,16 @@ def settle(stream: Words, first_word: int) -> float:
     """The normal for a word whose point may be above the curve: the exact test, and new words until one passes."""
     word = uint64(first_word)
     while True:
-        x, sure = propose(word)
-        layer = word & uint64(LAYERS - 1)
-        if sure or (layer == 0 and abs(x) <= TAIL):
-            return x
+        x, layer = propose(word)[0], word & uint64(LAYERS - 1)
         height = FLOORS[layer] + unit(next_word(stream)) * (FLOORS[layer + uint64(1)] - FLOORS[layer])
-        if layer == 0:
+        if layer == 0 and abs(x) > TAIL:
             decay = unit(next_word(stream))
             x, height = math.copysign(TAIL - TAIL_SCALE * log(decay), x), height * decay
-        if height < exp(-0.5 * x * x):
-            return x
-        word = next_word(stream)
+        passes = height < exp(-0.5 * x * x)
+        word = next_word(stream)  # drawn either way: `passes` is a coin toss, so a branch on it would be slow
+        other, sure = propose(word)
+        if sure | passes:
+            return x if passes else other
 
 
 @inline
@@ -83,18 +82,3 @@ def standard_normal(stream: Words) -> float:
     word = next_word(stream)
     x, sure = propose(word)
     return x if sure else settle(stream, word)
-
-
-@routine
-def fill_normals(stream: Words, out: Floats, count: int) -> None:
-    """As many calls of standard_normal, with the stream held in registers."""
-    state = load_state(stream)
-    for i in range(count):
-        word, state = sfc64(state)
-        x, sure = propose(word)
-        if not sure:
-            save_state(stream, state)
-            x = settle(stream, word)
-            state = load_state(stream)
-        out[i] = x
-    save_state(stream, state)

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,22 +34,17 @@ def run_locally(worker: Worker, parts: list[Part], store: Store, done: Done) -> 
 
 
 def _on_threads(worker: Worker, parts: list[Part], store: Store, done: Done) -> None:
-    """With threads to spare, one part is written while the next is computed."""
-
-    def save(part: Part, outcome: Outcome | None) -> None:
-        if outcome:
-            store.save(part, outcome)
-        done(part)
-
+    """One part is stored while the next is computed. With a single thread, only the wait for the disk overlaps."""
     with ThreadPoolExecutor(1) as writer:
-        writing: Future[None] | None = None
+        storing = writer.submit(int)
         for part in parts:
-            outcome = None if store.receipt(part) else worker.do(part)  # another run may have done it by now
-            if writing:
-                writing.result()
-            writing = writer.submit(save, part, outcome) if worker.threads > 1 else save(part, outcome)  # type: ignore[func-returns-value]
-        if writing:
-            writing.result()
+            if not store.receipt(part):  # another run may have done it by now
+                outcome = worker.do(part)
+                storing.result()
+                publish = store.draft(part, outcome) if worker.threads == 1 else partial(store.save, part, outcome)
+                storing = writer.submit(publish)
+            done(part)
+        storing.result()
 
 
 def _on_processes(worker: Worker, parts: list[Part], store: Store, done: Done) -> None:

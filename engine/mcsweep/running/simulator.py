@@ -16,8 +16,9 @@ from mcsweep.declare.declarations import arguments_of
 from mcsweep.declare.source import is_builtin
 from mcsweep.running.batch import Batch
 from mcsweep.running.constants import Constants
-from mcsweep.running.pipeline import Pipeline, Range, compiled_type
+from mcsweep.running.pipeline import Pipeline, Range
 from mcsweep.running.stepping import step_through
+from mcsweep.running.wiring import compiled_type
 from mcsweep.storage.plan import Segment
 from mcsweep.study.cells import Cell
 from mcsweep.study.study import Study

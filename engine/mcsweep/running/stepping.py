@@ -13,9 +13,10 @@ from mcsweep.declare.declarations import TRUE, arguments_of
 from mcsweep.random.lanes import LANES
 from mcsweep.running.batch import Batch
 from mcsweep.running.constants import Constants
-from mcsweep.running.pipeline import Pipeline, Range, compiled_type
+from mcsweep.running.pipeline import Pipeline, Range
 from mcsweep.running.plain import Attempt, Recorder, attempting, draw_dataset, each_result, private
 from mcsweep.running.python_random import PythonRandom
+from mcsweep.running.wiring import compiled_type
 from mcsweep.study.cells import Cell
 from mcsweep.study.variants import Variant
 
@@ -126,19 +127,12 @@ class _Stepper:
 
     def _analyse(self, replicates: list[Replicate], kinds: Any, first: int) -> list[Dataset]:
         pipeline, last = self.pipeline(kinds, inspect=True), first + len(replicates)
-        kept: list[Any] = []
-        given = (
-            None
-            if kinds is None
-            else pipeline.records(
-                [[replicate.drawn.value[name] for name, _ in kinds] for replicate in replicates], kept
-            )
-        )
+        given = kinds and [[replicate.drawn.value[name] for name, _ in kinds] for replicate in replicates]
         ranges = []
         for cell, group in itertools.groupby(replicates, lambda replicate: replicate.cell):
             numbers = [replicate.number for replicate in group]
             ranges.append((cell, numbers[0], numbers[-1] + 1))
-        if pipeline.run(ranges, self.batch.rows[first:last], 1, given, kept):
+        if pipeline.run(ranges, self.batch.rows[first:last], given=given):
             self.batch.explain_failures(first, last)
         datasets = pipeline.read(self.to_read)
         for slot, replicate, dataset in zip(range(first, last), replicates, datasets, strict=True):

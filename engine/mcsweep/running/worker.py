@@ -19,7 +19,7 @@ from mcsweep.storage.plan import Part, chunks
 from mcsweep.storage.runs import Outcome, Receipt, RunFolder
 from mcsweep.study.study import Study
 
-CHUNK_ROWS = 2**17  # in memory at once: few enough to stay in the processor's cache
+CHUNK_ROWS = 2**18  # in memory at once: few enough to stay in the processor's cache
 
 
 class Worker:

@@ -71,13 +71,20 @@ def stamped(kind: str, contents: dict[str, Any]) -> dict[str, Any]:
     return stamp | contents | {"versions": library_versions(), "machine": machine.describe()}
 
 
+def _json_text(value: Any, indent: str = "") -> str:
+    """A line for each key. Lists of plain values stay on one line, since a grid may have 100,000 cells."""
+    inner = indent + "  "
+    if isinstance(value, dict) and value:
+        lines = (f"{inner}{json.dumps(key)}: {_json_text(item, inner)}" for key, item in value.items())
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return "[" + ", ".join(_json_text(item, indent) for item in value) + "]"
+    return json.dumps(value, allow_nan=False)
+
+
 def write_json(contents: dict[str, Any], path: Path) -> None:
     with atomically(path) as draft:
-        text = json.dumps(contents, indent=1, allow_nan=False)
-        one_line = re.sub(
-            r"\[\n[^\[\]{}]*\n *\]", lambda found: re.sub(r"\n *", "", found[0].replace(",\n", ", \n")), text
-        )
-        draft.write_text(one_line + "\n")
+        draft.write_text(_json_text(contents) + "\n")
 
 
 def read_stamped(path: Path, any_format: bool = False) -> dict[str, Any] | None:

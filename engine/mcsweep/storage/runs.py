@@ -11,8 +11,8 @@ name, and the first plan to take a number keeps it, so processes share a folder 
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -118,18 +118,34 @@ class RunFolder:
         return self.path / PARTS / str(part.plan) / f"{part.name}.npz"
 
     def save(self, part: Part, outcome: Outcome) -> None:
-        receipt, rows, drafts = outcome.receipt, self.rows_path(part), self.path / PARTS
-        try:
+        self.draft(part, outcome)()
+
+    def draft(self, part: Part, outcome: Outcome) -> Callable[[], None]:
+        """Write a part's rows aside. The function returned waits for the disk, and puts them and a receipt in place."""
+        receipt, rows, drafts, tally = outcome.receipt, self.rows_path(part), self.path / PARTS, outcome.tally
+        with self._for_plan_of(part), ExitStack() as stack:
             if outcome.table is not None:
                 rows.parent.mkdir(exist_ok=True)
-                with files.atomically(rows, drafts) as draft:
-                    write_estimates(outcome.table, draft)
-                    receipt = receipt._replace(size=draft.stat().st_size, checksum=_checksum(draft))
+                draft = stack.enter_context(files.atomically(rows, drafts))
+                write_estimates(outcome.table, draft)
+                receipt = receipt._replace(size=draft.stat().st_size, checksum=_checksum(draft))
+            pending = stack.pop_all()
+
+        def publish() -> None:
+            with self._for_plan_of(part):
+                with pending:
                     self._check_plan(part)
-                receipt = receipt._replace(changed=rows.stat().st_ctime_ns)
-            with files.atomically(self._receipt_path(part), drafts) as draft, draft.open("wb") as file:
-                np.savez(file, receipt=json.dumps(receipt), **outcome.tally._asdict())
-                self._check_plan(part)
+                final = receipt._replace(changed=rows.stat().st_ctime_ns) if receipt.size else receipt
+                with files.atomically(self._receipt_path(part), drafts) as draft, draft.open("wb") as file:
+                    np.savez(file, receipt=json.dumps(final), **tally._asdict())
+
+        return publish
+
+    @contextmanager
+    def _for_plan_of(self, part: Part) -> Iterator[None]:
+        """Explain a file that has vanished, if the reason is that the study has."""
+        try:
+            yield
         except FileNotFoundError:
             self._check_plan(part)
             raise
@@ -198,6 +214,9 @@ class MemoryFolder:
 
     def save(self, part: Part, outcome: Outcome) -> None:
         self.outcomes[part.name] = outcome
+
+    def draft(self, part: Part, outcome: Outcome) -> Callable[[], None]:
+        return lambda: self.save(part, outcome)
 
     def receipt(self, part: Part) -> Receipt | None:
         return self.outcomes[part.name].receipt if part.name in self.outcomes else None

@@ -1,0 +1,108 @@
+"""Loops over eight values at a time, for where LLVM would not vectorise, or not in one order everywhere."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from mcsweep.native.intrinsics import DOUBLE, FLOATS, I32, I64, WORDS, call
+
+WIDTH = 8
+VECTOR, INDICES = ir.VectorType(DOUBLE, WIDTH), ir.VectorType(I32, WIDTH)
+
+
+def _operator(on_words: str, on_floats: str = "") -> Callable[..., "Vector"]:
+    def apply(self: "Vector", other: Any) -> "Vector":
+        floats = self.value.type == VECTOR
+        operand = getattr(other, "value", None) or self.value.type([float(other) if floats else int(other)] * WIDTH)
+        return Vector(self.builder, getattr(self.builder, on_floats if floats else on_words)(self.value, operand))
+
+    return apply
+
+
+@dataclass
+class Vector:
+    """Eight floats or words while code is being generated. Arithmetic on them emits instructions."""
+
+    builder: Any
+    value: Any
+
+    __add__, __sub__, __mul__ = _operator("add", "fadd"), _operator("sub", "fsub"), _operator("mul", "fmul")
+    __lshift__, __rshift__, __or__, __xor__ = _operator("shl"), _operator("lshr"), _operator("or_"), _operator("xor")
+
+    def zero_if_nan(self) -> "Vector":
+        is_number = self.builder.fcmp_ordered("ord", self.value, self.value)
+        return Vector(self.builder, self.builder.select(is_number, self.value, VECTOR(None)))
+
+
+def _repeated(builder: Any, vector_type: Any, scalar: Any) -> Any:
+    first = builder.insert_element(vector_type(None), scalar, I32(0))
+    return builder.shuffle_vector(first, first, INDICES(None))
+
+
+def _total(builder: Any, sums: Any) -> Any:
+    for half in (4, 2, 1):
+        halves = [ir.VectorType(I32, half)(list(range(first, first + half))) for first in (0, half)]
+        sums = builder.fadd(*(builder.shuffle_vector(sums, sums, indices) for indices in halves))
+    return builder.extract_element(sums, I32(0))
+
+
+def summing(terms: Callable[..., list[Vector]], how_many: int) -> Any:
+    """An intrinsic `sums(x, y, count, constants)` that totals each of `terms(x[i], y[i], *constants)`.
+
+    There are eight partial sums, added in pairs at the end. Unless `count` is a multiple of 8, x and y are
+    padded with zeros.
+    """
+    result = types.UniTuple(types.float64, how_many)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        *pointers, count, packed = args
+        constants = [_repeated(builder, VECTOR, constant) for constant in cgutils.unpack_tuple(builder, packed)]
+        totals = [cgutils.alloca_once_value(builder, VECTOR(None)) for _ in range(how_many)]
+
+        def accumulate(load: Callable[[Any], Any], start: Any) -> None:
+            loaded = [load(builder.bitcast(builder.gep(p, [start]), VECTOR.as_pointer())) for p in pointers]
+            for total, term in zip(totals, terms(*(Vector(builder, v) for v in loaded + constants)), strict=True):
+                builder.store(builder.fadd(builder.load(total), term.value), total)
+
+        whole = builder.and_(count, I64(-WIDTH))
+        with cgutils.for_range_slice(builder, I64(0), whole, I64(WIDTH)) as (start, _):
+            accumulate(lambda pointer: builder.load(pointer, align=8), start)
+        with builder.if_then(builder.icmp_signed("<", whole, count)):
+            rest = _repeated(builder, INDICES, builder.trunc(builder.sub(count, whole), I32))
+            masking = I32(8), builder.icmp_signed("<", INDICES(list(range(WIDTH))), rest), VECTOR(None)
+            accumulate(lambda pointer: call(builder, "llvm.masked.load.v8f64.p0", VECTOR, pointer, *masking), whole)
+        return context.make_tuple(builder, result, [_total(builder, builder.load(total)) for total in totals])
+
+    return intrinsic(lambda _, x, y, count, constants: (result(FLOATS, FLOATS, types.int64, constants), emit))
+
+
+def generating(step: Callable[..., Any], state_size: int) -> Any:
+    """An intrinsic `run(states, out, stride, rows)` that takes eight generators `rows` steps on, in registers.
+
+    `step(state)` gives a word and the next state. States and output are rows of eight words, `stride` apart.
+    """
+    octet = ir.VectorType(I64, WIDTH)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        states, out, stride, rows = args
+
+        def row(pointer: Any, index: Any) -> Any:
+            return builder.bitcast(builder.gep(pointer, [builder.mul(index, stride)]), octet.as_pointer())
+
+        homes = [row(states, I64(i)) for i in range(state_size)]
+        held = [cgutils.alloca_once_value(builder, builder.load(home, align=8)) for home in homes]
+        with cgutils.for_range(builder, rows) as loop:
+            word, state = step([Vector(builder, builder.load(slot)) for slot in held])
+            builder.store(word.value, row(out, loop.index), align=8)
+            for slot, part in zip(held, state, strict=True):
+                builder.store(part.value, slot)
+        for home, slot in zip(homes, held, strict=True):
+            builder.store(builder.load(slot), home, align=8)
+        return context.get_dummy_value()
+
+    return intrinsic(lambda _, states, out, stride, rows: (types.none(WORDS, WORDS, types.int64, types.int64), emit))
