@@ -121,9 +121,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         say(f"mcsweep: {error}")
         return 2 if isinstance(error, InputError) else 1
     except (OSError, MemoryError) as error:
-        say(
-            f"mcsweep: {type(error).__name__}: {error}. Finished work is kept: mend that, and run the same command again."
-        )
+        say(f"mcsweep: {type(error).__name__}: {error}. Finished work is kept: mend that, and run this again.")
         return 1
     gc.freeze()  # spares a last collection
     return 0

@@ -87,7 +87,7 @@ class RunResult(Result):
     def parts(
         self, columns: list[str] | None = None, cells: set[CellKey] | None = None, before: int | None = None
     ) -> Iterator[tuple[Part, pa.Table]]:
-        """Each part and its rows, one at a time: only those with one of `cells` and a replicate below `before`, if given."""
+        """Each part and its rows in turn: if asked, only those with one of `cells` and a replicate below `before`."""
         _ = self.summary
         for part in all_parts(self._plans):
             if any(

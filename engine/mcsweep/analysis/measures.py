@@ -4,6 +4,8 @@ A share p of K rows has MCSE sqrt(p (1 - p) / K). Every other measure is a smoot
 sd(influence) / sqrt(K) by the delta method, which assumes nothing about the estimates' distribution.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
 
@@ -53,7 +55,7 @@ def _root(square: Measure) -> Measure:
     return root, np.where(square[1] == 0, 0, square[1] / (2 * root))
 
 
-def _share(hits: np.ndarray, count: np.ndarray) -> Measure:
+def _share(hits: np.ndarray | float, count: np.ndarray) -> Measure:
     share = hits / count
     return share, np.sqrt(share * (1 - share) / count)
 
@@ -70,7 +72,7 @@ def bias_of(sums: np.ndarray) -> np.ndarray:
 
 @np.errstate(all="ignore")
 def measure_columns(attempted: np.ndarray, sums: np.ndarray, cover_unbiased: np.ndarray | None) -> dict[str, pa.Array]:
-    """The summary's figures. `cover_unbiased` counts the intervals that hold truth + bias, where the rows are at hand."""
+    """The summary's figures. `cover_unbiased` counts the intervals that hold truth + bias, if that is known."""
     error, joint, paired, width = (
         Moments(sums, name) for name in ("error", "error_and_se2", "error_and_reference", "width")
     )
@@ -115,5 +117,6 @@ def measure_columns(attempted: np.ndarray, sums: np.ndarray, cover_unbiased: np.
     return {name: arrays.numbers(figures[name]) for name in SUMMARY_FIGURES}
 
 
-def covers_unbiased(truth: np.ndarray, lower: np.ndarray, upper: np.ndarray, bias: np.ndarray) -> np.ndarray:
+def covers_unbiased(intervals: Iterable[np.ndarray], bias: np.ndarray) -> np.ndarray:
+    truth, lower, upper = intervals
     return (lower <= (centre := truth + bias)) & (centre <= upper)

@@ -72,7 +72,7 @@ def summarise_fit(fitted: list[Fitted], levels: Sequence[float]) -> tuple[dict[s
     """The tables `summary` and `draws`, and what the manifest says of each method's draws or closed-form law."""
     figures, laws, sampled = [], {}, {}  # type: ignore[var-annotated]
     for one in fitted:
-        rows, extra = one.rows, {}
+        rows, extra = one.rows, dict[str, float]()
         if (draws := one.draws) is not None:
             rows, extra = _pooled(draws, levels)
             sampled.setdefault(one.method, {})[one.parameter] = draws

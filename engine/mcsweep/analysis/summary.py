@@ -51,7 +51,7 @@ def summarise_run(design: Design, parts: list[Part], store: Store) -> pa.Table:
             for segment, rows in zip(part.segments, summary_rows(part), strict=True):
                 own = slice(slot, slot := slot + segment.stop - segment.start)
                 cover_unbiased[rows] += np.count_nonzero(
-                    covers_unbiased(*(f[own].T for f in fields), bias[rows, None]), axis=1
+                    covers_unbiased((f[own].T for f in fields), bias[rows, None]), axis=1
                 )
 
     columns = setting_columns(design, design.cells, len(series)) | series_columns(series, len(cells))

@@ -66,7 +66,7 @@ def run(
         workforce = Workforce(threads, 1, shards) if compiled else Workforce(1, threads, shards)
         do = partial(run_locally, worker)
         if scheduler is not None:
-            client = stack.enter_context(cluster.connected(scheduler, folder and folder.path))
+            client = stack.enter_context(cluster.connected(scheduler, folder.path if folder else None))
             cores = list(client.nthreads().values())
             workforce = Workforce(min(cores, default=1) if compiled else 1, max(2, len(cores)), shards)
             do = partial(cluster.run_on_cluster, client, checked, threads=most_threads)
@@ -137,9 +137,7 @@ def _finish(folder: RunFolder, plans: list[Plan], started: float) -> RunResult:
     parts = list(all_parts(plans))
     receipts = [receipt for part in parts if (receipt := folder.receipt(part))]
     if len(receipts) < len(parts):
-        say(
-            f"{len(receipts):,} of {count(len(parts), 'part')} are done. The run that finds all done writes the summary."
-        )
+        say(f"{len(receipts):,} of {count(len(parts), 'part')} are done. The last run to finish writes the summary.")
         return RunResult(plans, folder, None)
     if folder.is_complete(plans):
         return RunResult.stored(folder, plans)

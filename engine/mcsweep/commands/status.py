@@ -32,9 +32,8 @@ class Status:
         rows = self.summary.to_pylist()
         done, missing = (sum(row[name] for row in rows) for name in ("done", "missing"))
         state = "complete" if self.complete else "incomplete"
-        lines = [
-            f"{self.folder}: {state}. {self.parts_done:,} of {count(self.parts, 'part')} done, {done / (done + missing):.1%} of the results."
-        ]
+        parts = f"{self.parts_done:,} of {count(self.parts, 'part')}"
+        lines = [f"{self.folder}: {state}. {parts} done, {done / (done + missing):.1%} of the results."]
         by_cell: dict[tuple[str, int], list[str]] = {}
         for row in rows:
             method, lacking, _ = row.pop("method"), row.pop("missing"), row.pop("done")

@@ -50,8 +50,8 @@ def summarize(
     path = None if out is None else _destination(files.as_path(out, "out"))
     with suppress(ValueError):
         truth = float(truth)
-    named = {"estimate": estimate, "truth": truth, "se": se, "df": df, "lower": lower, "upper": upper}
-    named = {role: name for role, name in named.items() if isinstance(name, str)} | (
+    roles = {"estimate": estimate, "truth": truth, "se": se, "df": df, "lower": lower, "upper": upper}
+    named = {role: name for role, name in roles.items() if isinstance(name, str)} | (
         {"level": "level"} if "level" in by else {}
     )
     labels = [name for name in (*by, method, replicate) if name is not None]
@@ -124,5 +124,5 @@ def _check_values(values: dict[str, np.ndarray], named: dict[str, str]) -> None:
         if role in named and (broken := is_broken(values)).any():
             row = broken.argmax()
             raise InputError(
-                f"column {named[role]!r} holds {values[role][row]} in data row {row + 1:,}, but {rule}. Check the column."
+                f"column {named[role]!r} holds {values[role][row]} in data row {row + 1:,}, but {rule}. Check it."
             )

@@ -27,6 +27,7 @@ def _stored(value: float) -> float:
     return math.nan if value == ABSENT else value
 
 
+@routine
 def write_estimate(
     rows: Floats,
     memos: Floats,
@@ -63,5 +64,4 @@ def write_estimate(
             row[LOWER], row[UPPER], row[STATUS] = _stored(lower), _stored(upper), OK
 
 
-write_estimate_inline = inline(write_estimate)  # in a method's own kernel, where most of its tests fold away
-write_estimate = routine(write_estimate)
+write_estimate_inline = inline(write_estimate.function)  # in a method's own kernel, where most of its tests fold away

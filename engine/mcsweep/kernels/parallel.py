@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numba
@@ -15,7 +16,7 @@ NEXT, STOP, FAILURE = 0, 16, 17  # words of the control block; the counter has a
 
 
 class _Caller:
-    """The thread that enters compiled code. It lets one caller in at a time, and leaves the main one free for Ctrl-C."""
+    """The thread that enters compiled code. It admits one caller at a time, and frees the main one for Ctrl-C."""
 
     thread = ThreadPoolExecutor(1)
     may_spread = True
@@ -41,12 +42,10 @@ def _work(task: int, job: Words, tasks: int, control: Words, thread: int) -> Non
             control[FAILURE], control[STOP] = failure, 1
 
 
+@partial(routine, parallel=True)
 def _work_in_parallel(task: int, job: Words, tasks: int, control: Words, threads: int) -> None:
     for thread in prange(threads):
         _work(task, job, tasks, control, thread)
-
-
-_work_in_parallel = routine(_work_in_parallel, parallel=True)
 
 
 def usable_threads(threads: int) -> int:

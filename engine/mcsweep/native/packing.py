@@ -9,8 +9,9 @@ import inspect
 import numbers
 import struct
 from collections import namedtuple
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from itertools import accumulate
 from types import SimpleNamespace
 from typing import Any
 
@@ -23,6 +24,8 @@ from numba.np.numpy_support import as_dtype
 
 from mcsweep.native.intrinsics import I64
 from mcsweep.native.routines import numba_type
+
+WORD, DOUBLE = struct.Struct("<q"), struct.Struct("<d")
 
 
 @cache
@@ -64,6 +67,8 @@ def shareable(kind: Any) -> Any:
 
 def type_of(value: Any) -> Any:
     """The type under which a Python value is given to compiled code. Lists and Series become arrays."""
+    if type(value) is float:  # the commonest case, before the slower tests
+        return types.float64
     for classes, kind in (
         (bool | np.bool_, types.boolean),
         (numbers.Integral, types.int64),
@@ -83,42 +88,68 @@ def type_of(value: Any) -> Any:
 
 def to_words(kind: Any, value: Any, kept: list[Any]) -> list[int]:
     """Pack a Python value. Whatever the words point at is added to `kept`, which must outlive them."""
-    if kind is types.float64:
-        return [*struct.unpack("q", struct.pack("d", value))]
-    if kind is types.int64 or kind is types.boolean:
-        return [int(value)]
-    if isinstance(kind, types.CPointer):
-        kept.append(value)
-        return [0 if value is None else value.ctypes.data]
-    if isinstance(kind, types.BaseTuple):
-        return [word for member, item in zip(kind, value, strict=True) for word in to_words(member, item, kept)]
-    if isinstance(kind, types.Optional):
-        return [0] * size_of(kind) if value is None else [*to_words(kind.type, value, kept), 1]
-    if isinstance(kind, types.Array):
-        kept.append(array := np.require(value, requirements="CA"))
-        return [0, 0, array.size, array.itemsize, array.ctypes.data, *array.shape, *array.strides]
-    if isinstance(kind, types.UnicodeType):
-        width = 1 if max(value, default="") <= "\xff" else 2 if max(value) <= "\uffff" else 4
-        kept.append(text := np.array([*map(ord, value), 0], f"u{width}"))
-        return [text.ctypes.data, len(value), width, value.isascii(), -1, 0, 0]
-    return [0]
+    return writer(kind)(value, kept)
 
 
-def from_words(kind: Any, words: Iterator[int]) -> Any:
-    """Unpack a value into Python, copying its arrays."""
+@cache
+def writer(kind: Any) -> Callable[[Any, list[Any]], list[int]]:
     if isinstance(kind, types.BaseTuple):
-        items = [from_words(member, words) for member in kind]
-        return kind.instance_class(*items) if isinstance(kind, types.BaseNamedTuple) else tuple(items)
-    own = [next(words) for _ in range(size_of(kind))]
+        members = list(map(writer, kind))
+        return lambda value, kept: [w for write, item in zip(members, value, strict=True) for w in write(item, kept)]
     if isinstance(kind, types.Optional):
-        return from_words(kind.type, iter(own)) if own[-1] else None
+        write, size = writer(kind.type), size_of(kind)
+        return lambda value, kept: [0] * size if value is None else [*write(value, kept), 1]
+    if kind == types.float64:
+        return lambda value, kept: [*WORD.unpack(DOUBLE.pack(value))]
+    others = {types.CPointer: _write_pointer, types.Array: _write_array, types.UnicodeType: _write_text}
+    return others.get(type(kind), lambda value, kept: [int(value or 0)])
+
+
+def _write_pointer(array: np.ndarray | None, kept: list[Any]) -> list[int]:
+    kept.append(array)
+    return [0 if array is None else array.ctypes.data]
+
+
+def _write_array(value: Any, kept: list[Any]) -> list[int]:
+    kept.append(array := np.require(value, requirements=["C", "A"]))
+    return [0, 0, array.size, array.itemsize, array.ctypes.data, *array.shape, *array.strides]
+
+
+def _write_text(text: str, kept: list[Any]) -> list[int]:
+    width = 1 if max(text, default="") <= "\xff" else 2 if max(text) <= "\uffff" else 4
+    kept.append(codes := np.array([*map(ord, text), 0], f"u{width}"))
+    return [codes.ctypes.data, len(text), width, text.isascii(), -1, 0, 0]
+
+
+@cache
+def reader(kind: Any) -> Callable[[list[int], int], Any]:
+    """A function that unpacks a value of this type from a place in a list of words. Arrays are copied."""
+    if isinstance(kind, types.BaseTuple):
+        members = list(zip(map(reader, kind), accumulate(map(size_of, kind), initial=0), strict=False))
+        make = kind.instance_class._make if isinstance(kind, types.BaseNamedTuple) else tuple
+        return lambda words, at: make([read(words, at + offset) for read, offset in members])
+    if isinstance(kind, types.Optional):
+        read, flag = reader(kind.type), size_of(kind.type)
+        return lambda words, at: read(words, at) if words[at + flag] else None
     if isinstance(kind, types.Array):
-        shape, strides = tuple(own[5 : 5 + kind.ndim]), tuple(own[5 + kind.ndim :])
-        layout = {"data": (own[4], True), "shape": shape, "strides": strides, "typestr": as_dtype(kind.dtype).str}
-        return np.array(SimpleNamespace(__array_interface__=layout | {"version": 3}))
+        return partial(_read_array, as_dtype(kind.dtype).str, kind.ndim)
     if isinstance(kind, types.UnicodeType):
-        return "".join(map(chr, np.frombuffer(ctypes.string_at(own[0], own[1] * own[2]), f"u{own[2]}")))
-    return None if kind == types.none else np.array(own).view(as_dtype(kind))[0].item()
+        return _read_text
+    if kind == types.none:
+        return lambda words, at: None
+    scalar = struct.Struct("<" + {"l": "q", "L": "Q"}.get(code := as_dtype(kind).char, code))
+    return lambda words, at: scalar.unpack_from(WORD.pack(words[at]))[0]
+
+
+def _read_array(typestr: str, ndim: int, words: list[int], at: int) -> np.ndarray:
+    shape, strides = tuple(words[at + 5 : at + 5 + ndim]), tuple(words[at + 5 + ndim : at + 5 + 2 * ndim])
+    layout = {"data": (words[at + 4], True), "shape": shape, "strides": strides, "typestr": typestr, "version": 3}
+    return np.array(SimpleNamespace(__array_interface__=layout))
+
+
+def _read_text(words: list[int], at: int) -> str:
+    address, length, width = words[at : at + 3]
+    return "".join(map(chr, np.frombuffer(ctypes.string_at(address, length * width), f"u{width}")))
 
 
 def _leaves(representation: Any, path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Any]]:

@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import Any, NamedTuple, get_args
 
 import llvmlite.binding as llvm
-import numpy as np
 from numba import njit, types
 from numba.core import callconv, cgutils
 from numba.core.compiler_lock import global_compiler_lock
@@ -26,6 +25,7 @@ from mcsweep.native import cache
 from mcsweep.native.compiler import INLINE_OPTIONS, OPTIONS
 from mcsweep.native.intrinsics import DOUBLE, I32, I64, call
 
+RETURNED = callconv.RETCODE_OK.constant, callconv.RETCODE_NONE.constant
 UNKNOWN_FAILURE = 1  # any other failure is the address of Numba's record of the exception
 
 
@@ -163,7 +163,7 @@ def signature_of(function: Callable[..., Any]) -> Any:
 
 
 class Routine(Linked):
-    """A function of numbers and pointers. Python passes arrays for the pointers, and releases the GIL."""
+    """A function of numbers and pointers. Python passes arrays or addresses for the pointers, and releases the GIL."""
 
     prototype: Any = staticmethod(ctypes.CFUNCTYPE)
 
@@ -188,17 +188,20 @@ class Routine(Linked):
         return result
 
     @cached_property
-    def _callable(self) -> Any:
-        arguments = map(_c_type, self.signature.args)
-        return self.prototype(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, *arguments)(self.address)
+    def _callable(self) -> tuple[Any, Any, list[int]]:
+        """The C function, its result's type, and which of its arguments are pointers."""
+        result, arguments = _c_type(self.signature.return_type), self.signature.args
+        hidden = ctypes.POINTER(result), ctypes.POINTER(ctypes.c_int64)  # Numba's convention: the result, the failure
+        function = self.prototype(ctypes.c_int32, *hidden, *map(_c_type, arguments))(self.address)
+        return function, result, [place for place, kind in enumerate(arguments) if isinstance(kind, types.CPointer)]
 
     def __call__(self, *args: Any) -> Any:
-        result, failure = _c_type(self.signature.return_type)(), ctypes.c_int64(UNKNOWN_FAILURE)
-        values = [arg.ctypes.data if isinstance(arg, np.ndarray) else arg for arg in args]
-        if self._callable(ctypes.byref(result), ctypes.byref(failure), *values) not in (
-            0,
-            callconv.RETCODE_NONE.constant,
-        ):
+        function, result_type, pointers = self._callable
+        result, failure, values = result_type(), ctypes.c_int64(UNKNOWN_FAILURE), list(args)
+        for place in pointers:
+            if type(args[place]) is not int:
+                values[place] = args[place].ctypes.data
+        if function(result, failure, *values) not in RETURNED:
             raise exception_of(failure.value)
         return result.value
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import struct
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -23,7 +24,7 @@ class Constants:
     def __init__(self, study: Study) -> None:
         self.study, self.levels = study, np.array(study.levels)
         self.levels.flags.writeable = False
-        self._prepared = lru_cache(PREPARED_AT_ONCE)(lambda cell: {})
+        self._prepared: Callable[[Cell], dict[Variant | None, Any]] = lru_cache(PREPARED_AT_ONCE)(lambda cell: {})
 
     def key(self, cell: Cell, variant: Variant | None, purpose: str = "") -> tuple[int, ...]:
         text = f"{self.study.seed}\0{cell.identity}\0{variant.identity if variant else ''}\0{purpose}"
@@ -49,7 +50,8 @@ class Constants:
         values = self._fixed(cell, variant) | {"shared": variant and self.shared(cell, None)}
         try:
             with PythonRandom() as random:
-                values["rng"] = random.seeded(np.array(self.key(cell, variant, "prepare")), 0)
+                random.seed(np.array(self.key(cell, variant, "prepare")), 0)
+                values["rng"] = random.rng
                 return _frozen(hook(**{name: values[name] for name in arguments_of(hook)}))
         except Exception as error:
             columns = self.study.grid.columns

@@ -28,9 +28,9 @@ def inspect_method(simulator: Simulator, label: str, chains: list[Segment]) -> I
     method = variant.method
     for segments in [chains] if method.sweep or len(chains) == 1 else [chains[:1], chains]:
         batch = simulator.run(segments, (label,), details=True)
-        assert batch.details
+        datasets = batch.details or []
         failed = np.flatnonzero(batch.rows[:, 0, STATUS] < 0)
-        returned = [None if len(failed) else _as_declared(details.get(variant)) for details in batch.details]
+        returned = [None if len(failed) else _as_declared(details.get(variant)) for details in datasets]
         results = [each_result(method, result) for result in returned]
         by_parameter = batch.rows[0].reshape(len(variant.parameters), len(study.levels), -1).copy()
         fitted = [
@@ -44,7 +44,7 @@ def inspect_method(simulator: Simulator, label: str, chains: list[Segment]) -> I
         message = batch.messages[slot * batch.rows.shape[1]]
         model_failed = study.grid.model.truth and np.isnan(batch.rows[slot, 0, TRUTH])
         traceback = traceback_of(batch.errors[message], study.grid.model if model_failed else method)
-    return Inspection(fitted, batch.details[0], batch.rows[0].copy(), message, traceback)
+    return Inspection(fitted, datasets[0], batch.rows[0].copy(), message, traceback)
 
 
 def _as_declared(result: Any) -> Any:

@@ -36,7 +36,7 @@ def run_locally(worker: Worker, parts: list[Part], store: Store, done: Done) -> 
 def _on_threads(worker: Worker, parts: list[Part], store: Store, done: Done) -> None:
     """One part is stored while the next is computed. With a single thread, only the wait for the disk overlaps."""
     with ThreadPoolExecutor(1) as writer:
-        storing = writer.submit(int)
+        storing = writer.submit(lambda: None)
         for part in parts:
             if not store.receipt(part):  # another run may have done it by now
                 outcome = worker.do(part)

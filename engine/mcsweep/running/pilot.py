@@ -104,7 +104,7 @@ class _Pilot:
             slot, series = divmod(place, len(self.labels))
             if batch.rows[slot, series, STATUS] < 0 and slot < REPLICATES_TRIED:
                 self._judge(batch, cell, slot, series, batch.errors[text])
-        for series in np.flatnonzero((batch.rows[:, :, STATUS] >= 0).any(axis=0)):
+        for series in np.flatnonzero((batch.rows[:, :, STATUS] >= 0).any(axis=0)).tolist():
             self.never_worked.pop(self.labels[series], None)
         return seconds
 

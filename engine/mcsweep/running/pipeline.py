@@ -13,7 +13,7 @@ from mcsweep.kernels.driver import JOB, STAGE, Job, Stage, release_record, run_t
 from mcsweep.kernels.intervals import MEMO_SIZE
 from mcsweep.kernels.parallel import run_tasks
 from mcsweep.kernels.stages import CONSTANT, RECORD, RNG_ARGUMENT
-from mcsweep.native.packing import from_words, to_words
+from mcsweep.native.packing import reader, to_words, writer
 from mcsweep.random.lanes import LANES
 from mcsweep.random.streams import KEY_WORDS
 from mcsweep.running.constants import Constants
@@ -35,7 +35,8 @@ class Pipeline:
     def __init__(
         self, constants: Constants, variants: list[Variant], example: Cell, given: dict[str, Any] | None, inspect: bool
     ) -> None:
-        self._constants, self._inspect, self._given = constants, inspect, types.Tuple(list((given or {}).values()))
+        self._constants, self._inspect = constants, inspect
+        self._write_given = writer(types.Tuple(list((given or {}).values())))
         self._wiring = wiring = Wiring(constants, variants, example, given, inspect)
         self._width = min(LANES, constants.study.replicates * len(constants.study.grid.cells))
         self._kept: list[Any] = []  # what the tables point at
@@ -75,8 +76,21 @@ class Pipeline:
                 room_at, rooms_at = rooms_at, rooms_at + _aligned(wire.layout.size)
                 finish, described = chains.run_chains.address, self._chains(wire, variant)
             stage = Stage(
-                *(wire.address, finish, wire.failure_at, wire.needs, wire.result_at, constants_at, room_at),
-                *(record_size, len(self._truths), rows.start, rows.stop, targets, levels, len(levels), described),
+                address=wire.address,
+                finish=finish,
+                failure_at=wire.failure_at,
+                needs=wire.needs,
+                result_at=wire.result_at,
+                constants_at=constants_at,
+                room_at=room_at,
+                record_size=record_size,
+                row_count=len(self._truths),
+                first_row=rows.start,
+                last_row=rows.stop,
+                targets=targets,
+                levels=levels,
+                level_count=len(levels),
+                chains=described,
             )
             table.append(self._packed(STAGE, stage))
             constants_at += KEY_WORDS + sum(argument.size for argument in wire.arguments) if wire.address else 0
@@ -130,7 +144,7 @@ class Pipeline:
         tile_size, failed = min(self._width, math.ceil(len(rows) / (threads * tiles_each))), np.zeros(1, np.int64)
         kept: list[Any] = [self]
         constants = [[word for w in self._wires for word in self._constants_of(w, cell, kept)] for cell, _, _ in ranges]
-        drawn = np.array([to_words(self._given, values, kept) for values in given or [()]], np.int64)
+        drawn = np.array([self._write_given(values, kept) for values in given or [()]], np.int64)
         job = Job(
             stages=self._table,
             stage_count=len(self._table),
@@ -159,14 +173,15 @@ class Pipeline:
 
     def read(self, names: list[Any]) -> list[dict[Any, Any]]:
         """Copy values out of the last tile's records, except those whose stage failed, and release the records."""
-        size, wanted = self._wiring.record_size, [(name, self._wiring.values[name]) for name in names]
+        size, values = self._wiring.record_size, [self._wiring.values[name] for name in names]
+        wanted = [(name, reader(v.kind), v.place, v.failure_at) for name, v in zip(names, values, strict=True)]
         records = self._scratch[0, : self._last_count * size].view(np.int64).reshape(-1, size)
         found = [
-            {name: from_words(v.kind, iter(record[v.place :])) for name, v in wanted if not record[v.failure_at]}
+            {name: read(record, place) for name, read, place, failure_at in wanted if not record[failure_at]}
             for record in records.tolist()
         ]
-        for record in records if len(self._owners) else ():
-            release_record(record, self._owners, len(self._owners))
+        owners = (np.arange(0, records.size, size)[:, None] + self._owners).ravel()
+        release_record(records, owners, len(owners))
         return found
 
     def draws(self, variant: Variant) -> list[tuple[Any, ...]]:

@@ -36,6 +36,8 @@ def attempting() -> Iterator[Callable[..., Attempt]]:
                 value, error = function(*args), None
             except (Exception, SystemExit) as raised:
                 value, error = None, raised
+            if not caught:
+                return Attempt(value, error)
             relevant = [warning.message for warning in caught if not isinstance(warning.message, NOT_ABOUT_THE_DATA)]
             caught.clear()
             return Attempt(value, error, relevant[0] if relevant else None)
@@ -48,9 +50,11 @@ def draw_dataset(model: Model, arguments: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(returned, tuple) or len(returned) != len(names):
         raise TypeError(f"{model.name} must end `return {', '.join(names)}`: its data, then one number for each truth")
     dataset = dict(zip(model.data, returned, strict=False))
-    truths = dict(zip(model.truth, map(float, returned[len(model.data) :]), strict=True))
-    truths |= {alias: truths[name] for alias, name in model.aliases.items() if name in truths}
-    return dataset | {TRUE + name: value for name, value in truths.items()}
+    for name, value in zip(model.truth, returned[len(model.data) :], strict=False):
+        dataset[TRUE + name] = float(value)
+    for alias, name in model.aliases.items() if model.truth else ():
+        dataset[TRUE + alias] = dataset[TRUE + name]
+    return dataset
 
 
 def private(value: Any) -> Any:
@@ -82,7 +86,9 @@ class Recorder:
             return
         rows = self._rows + 8 * FIELDS * (slot * self._row_count + row)
         memos, levels = self._memos + 8 * MEMO_SIZE * row, self._levels + 8 * level
-        if not isinstance(result, Estimate):
+        if isinstance(result, float):
+            result = estimate(result)
+        elif not isinstance(result, Estimate):
             values = np.asarray(result)
             if values.ndim > 1 or values.dtype.kind not in "biuf":
                 raise TypeError(results_rule(method))

@@ -32,7 +32,7 @@ def plan_in_memory(simulator: Simulator, workforce: Workforce) -> Plan:
 
 
 def plan_in_folder(simulator: Simulator, workforce: Workforce, folder: RunFolder, overwrite: bool) -> list[Plan]:
-    """The folder's plans, with one added if the study has grown. Nothing is removed until the new study is known to run."""
+    """The folder's plans, with one added if the study has grown. Nothing is removed before the pilot has run."""
     design = simulator.study.design
     while True:
         plans = [] if overwrite else folder.plans(to_extend=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.random.bit_generator import ISpawnableSeedSequence
+from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 from mcsweep.random.streams import STREAM_WORDS, seed_stream
 
@@ -28,24 +29,27 @@ class PythonRandom:
     """While open, `np.random` and `random` follow the same stream, so a library that is given no `rng` repeats too."""
 
     def __enter__(self) -> "PythonRandom":
-        spawner = _Spawner()
-        self._rng = spawner.rng = np.random.Generator(np.random.SFC64(spawner))
+        spawner: Any = _Spawner()
+        self.rng = spawner.rng = np.random.Generator(np.random.SFC64(spawner))
         self._stream = np.zeros(STREAM_WORDS, np.uint64)
         self._address = self._stream.ctypes.data
-        self._state = self._rng.bit_generator.state | {"state": {"state": self._stream}, "has_gauss": 0, "gauss": 0.0}
+        self._state: Any = dict(self.rng.bit_generator.state) | {
+            "state": {"state": self._stream},
+            "has_gauss": 0,
+            "gauss": 0.0,
+        }
         _GLOBAL_STATE.acquire()
-        self._saved = np.random.get_bit_generator(), np.random.get_state(legacy=False), random.getstate()
-        np.random.set_bit_generator(self._rng.bit_generator)
+        self._saved = get_bit_generator(), np.random.get_state(legacy=False), random.getstate()
+        set_bit_generator(self.rng.bit_generator)
         return self
 
     def __exit__(self, *_: object) -> None:
-        np.random.set_bit_generator(self._saved[0])
+        set_bit_generator(self._saved[0])
         np.random.set_state(self._saved[1])
         random.setstate(self._saved[2])
         _GLOBAL_STATE.release()
 
-    def seeded(self, key: np.ndarray | int, replicate: int) -> np.random.Generator:
+    def seed(self, key: np.ndarray | int, replicate: int) -> None:
         seed_stream(self._address, key, replicate)
         np.random.set_state(self._state)
         random.seed(self._stream.item(0))
-        return self._rng

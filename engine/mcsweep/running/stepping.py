@@ -30,6 +30,15 @@ class Replicate(NamedTuple):
     drawn: Attempt  # empty if the model is compiled
 
 
+class _Call(NamedTuple):
+    """How a plain function is called throughout one cell."""
+
+    arguments: dict[str, Any]
+    from_data: list[tuple[str, Any]]  # the other arguments, and their keys in a dataset
+    key: np.ndarray  # of its stream
+    key_address: int
+
+
 def step_through(
     ranges: list[Range],
     variants: list[Variant],
@@ -57,7 +66,7 @@ class _Stepper:
         self.random, self.attempt, self.model = random, attempt, example.model
         self.recorder, self.every_row = Recorder(constants.levels, batch.rows), range(batch.rows.shape[1])
         self.plain = [variant for variant in variants if not variant.method.compiled]
-        self.fixed = lru_cache(2 * len(variants) + 2)(self._fixed)
+        self.calls = lru_cache(len(variants) + 1)(self._call_for)
         self.tile_size = 1
         truths = [TRUE + name for name in self.model.truth]
         compiled = [v.method.function for v in variants if v.method.compiled and not v.method.sweep]
@@ -69,17 +78,13 @@ class _Stepper:
         if batch.details is not None:
             self.to_read += [v for v in variants if v.method.compiled and not v.method.sweep]
 
-    def _fixed(self, cell: Cell, variant: Variant | None) -> tuple[dict[str, Any], list[str], np.ndarray, int]:
-        """The arguments that hold for a whole cell, the names of the others, and the stream's key with its address."""
+    def _call_for(self, cell: Cell, variant: Variant | None) -> _Call:
         names = arguments_of(variant.method.function if variant else self.model.function)
-        values, key = self.constants.values(cell, variant), np.array(self.constants.key(cell, variant))
-        fixed = {name: values[name] for name in names if name in values}
-        return (
-            fixed,
-            [name for name in names if name not in fixed and name not in ("rng", "level")],
-            key,
-            key.ctypes.data,
-        )
+        values = self.constants.values(cell, variant) | {"rng": self.random.rng, "level": None}
+        sources = {"stats": variant and variant.method.statistics}
+        from_data = [(name, sources.get(name, name)) for name in names if name not in values]
+        key = np.array(self.constants.key(cell, variant))
+        return _Call({name: values[name] for name in names if name in values}, from_data, key, key.ctypes.data)
 
     def _tiles(self, ranges: list[Range]) -> Iterator[list[tuple[Cell, int]]]:
         """A cell's first tile is one replicate, which shows how many fit in memory. A fit's chains share their data."""
@@ -105,14 +110,9 @@ class _Stepper:
     def _draw(self, cell: Cell, number: int) -> Attempt:
         if self.model.compiled:
             return Attempt()
-        arguments, _, _, key = self.fixed(cell, None)
-        rng = self.random.seeded(key, number)
-        return self.attempt(
-            draw_dataset, self.model, arguments | {"rng": rng} if self._takes(None, "rng") else arguments
-        )
-
-    def _takes(self, variant: Variant | None, name: str) -> bool:
-        return name in arguments_of(variant.method.function if variant else self.model.function)
+        call = self.calls(cell, None)
+        self.random.seed(call.key_address, number)
+        return self.attempt(draw_dataset, self.model, call.arguments)
 
     def _kinds(self, replicate: Replicate) -> Any:
         if replicate.drawn.value is None:
@@ -149,28 +149,23 @@ class _Stepper:
     def _apply(self, variant: Variant, replicate: Replicate, dataset: Dataset, slot: int, rows: range) -> None:
         if self.batch.rows.item(slot, rows.start, STATUS) < 0:
             return  # the model or the statistics failed
-        outcome = self.attempt(self._call, variant, replicate, dataset, slot, rows.start)
+        outcome = self.attempt(self._estimate, variant, replicate, dataset, slot, rows.start)
         if outcome.error:
             self.batch.fail(slot, rows, outcome.error)
         elif outcome.warning:
             self.batch.warn(slot, rows, outcome.warning)
 
-    def _call(self, variant: Variant, replicate: Replicate, dataset: Dataset, slot: int, row: int) -> None:
-        method, levels = variant.method, self.constants.study.levels
-        fixed, from_data, _, key = self.fixed(replicate.cell, variant)
-        by_level = self._takes(variant, "level")
-        for level in range(len(levels) if by_level else 1):
-            arguments = fixed | {
-                name: private(dataset[method.statistics if name == "stats" else name]) for name in from_data
-            }
-            rng = self.random.seeded(key, replicate.number)  # every level sees the same random numbers
-            if self._takes(variant, "rng"):
-                arguments["rng"] = rng
-            if by_level:
+    def _estimate(self, variant: Variant, replicate: Replicate, dataset: Dataset, slot: int, first_row: int) -> None:
+        method, levels, call = variant.method, self.constants.study.levels, self.calls(replicate.cell, variant)
+        calls, levels_each = (len(levels), 1) if "level" in call.arguments else (1, len(levels))
+        for level in range(calls):
+            arguments = call.arguments | {name: private(dataset[source]) for name, source in call.from_data}
+            if "level" in arguments:
                 arguments["level"] = levels[level]
-            results = each_result(method, method.function(**arguments))
+            self.random.seed(call.key_address, replicate.number)  # every level sees the same random numbers
+            results, row = each_result(method, method.function(**arguments)), first_row + level
             dataset.setdefault(variant, results)
-            for index, (name, place) in enumerate(variant.parameters.items()):
+            for name, place in variant.parameters.items():
                 if math.isfinite(dataset.get(TRUE + name, 0.0)):
-                    first = row + index * len(levels) + level
-                    self.recorder.write(method, results[place], slot, first, level, 1 if by_level else len(levels))
+                    self.recorder.write(method, results[place], slot, row, level, levels_each)
+                row += len(levels)

@@ -49,7 +49,8 @@ class Design:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Design":
         methods = [MethodDesign(**method) for method in stored["methods"]]
-        return cls(**stored | {"cells": [tuple(cell) for cell in stored["cells"]], "methods": methods})
+        rebuilt: dict[str, Any] = {"cells": [tuple(cell) for cell in stored["cells"]], "methods": methods}
+        return cls(**stored | rebuilt)
 
     @cached_property
     def by_label(self) -> dict[str, MethodDesign]:

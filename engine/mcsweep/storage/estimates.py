@@ -30,7 +30,7 @@ def series_columns(series: Sequence[Series], cycles: int) -> dict[str, pa.Array]
     columns = {}
     for key, values in zip(SERIES_KEYS[:2], zip(*series, strict=True), strict=False):
         names, indices = np.unique(np.array(values, object), return_inverse=True)
-        columns[key] = arrays.labels(names, np.tile(indices.astype(np.int32), cycles))
+        columns[key] = arrays.labels(names.tolist(), np.tile(indices.astype(np.int32), cycles))
     return columns | {"level": arrays.numbers(np.tile([one.level for one in series], cycles))}
 
 

@@ -54,7 +54,7 @@ def read_grid(data: Any, lookup: Lookup) -> Grid:
         for name, setting in model.settings.items()
     }
     columns = tuple(name for name in settings if any(name in table for table in tables))
-    cells = {}
+    cells: dict[tuple[Any, ...], Cell] = {}
     for table in tables:
         for values in _points(model, settings, table):
             cell = Cell(_drawn_by(model, values), values, identity(model.name, values, settings))

@@ -100,7 +100,7 @@ def _read_dataset(table: dict[str, Any], data: Any, spec: Spec, asked: list[str]
         rows, flat_priors = read.num_rows - dropped, intercept + len(covariates)
         if rows < flat_priors + 2:
             raise InputError(
-                f"{count(rows, 'complete row')} ({dropped:,} left out) are too few. This fit needs at least {flat_priors + 2}."
+                f"{count(rows, 'complete row')} ({dropped:,} left out) are too few. This fit needs {flat_priors + 2}."
             )
         if "x" in names:
             values["x"], values["y"] = _residualised(columns, names["x"], names["y"], covariates, intercept)

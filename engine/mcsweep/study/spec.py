@@ -77,7 +77,7 @@ def one_value(table: Mapping[str, Any], setting: Setting) -> Any:
 
 def all_values(table: Mapping[str, Any], setting: Setting) -> list[Any]:
     """The values of a setting that may be a list."""
-    if not is_list(given := table.get(setting.name)):
+    if not is_list(given := table.get(setting.name, "")):
         return [one_value(table, setting)]
     if not len(given):
         raise InputError(f"{setting.name} = [] is empty. Give at least one value.")

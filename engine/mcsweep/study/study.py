@@ -103,8 +103,8 @@ def _choose_parameters(table: dict[str, Any], grid: Grid, variants: dict[str, Va
         variant.parameters = {name: place for name, place in variant.parameters.items() if name in wanted}
         if not variant.parameters:
             raise InputError(
-                f"{variant.label} estimates {', '.join(estimated)}, so with parameters = {show(wanted)} it would have no "
-                "effect. Remove the method, or list one of its parameters."
+                f"{variant.label} estimates {', '.join(estimated)}, so with parameters = {show(wanted)} it would "
+                "have no effect. Remove the method, or list one of its parameters."
             )
         for name in variant.parameters.keys() - set(grid.model.truth):
             raise InputError(
