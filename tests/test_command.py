@@ -1,0 +1,52 @@
+"""The command as a user meets it: its streams, its exit status and what it leaves behind."""
+
+import json
+
+import pyarrow.parquet as pq
+import pytest
+
+import mcsweep
+from conftest import EXAMPLES
+
+
+def test_a_run_prints_a_table_and_a_second_one_compiles_nothing(command, tmp_path):
+    arguments = "run", EXAMPLES / "genotype.toml", "--replicates", "5e1"
+    first, second = command(*arguments), command(*arguments, "--overwrite")
+    assert (first.returncode, second.returncode) == (0, 0)
+    assert "bayes_conjugate" in first.stdout and first.stdout == second.stdout
+    assert "Compiling" not in second.stderr
+    folder = tmp_path / "results" / "genotype"
+    assert pq.read_table(folder / "estimates").num_rows == 6 * 50 * 4
+    assert pq.read_table(folder / "summary.parquet").num_rows == 6 * 4
+    assert json.loads((folder / "manifest.json").read_text())["study"]["replicates"] == 50
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "bad.toml"], "bad.toml: [data]: sigma2 = -15 is not allowed"),
+        (["run", "absent.toml"], "absent.toml: cannot be read"),
+        (["run", "bad.toml", "--threads", "many"], "--threads"),
+        (["status", "nowhere"], "nowhere is not a folder"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2(arguments, message, command, tmp_path):
+    (tmp_path / "bad.toml").write_text((EXAMPLES / "genotype.toml").read_text().replace("15]", "-15]"))
+    done = command(*arguments)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert message in done.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["bad.toml"]
+
+
+def test_list_shows_the_catalog(command):
+    rows, printed = mcsweep.catalog().to_pylist(), command("list").stdout
+    methods = ["mle", "bayes_known", "bayes_conjugate", "gibbs", "gibbs_hierarchical"]
+    assert [row["name"] for row in rows] == ["genotype", "normal_mean", *methods]
+    assert all(row["name"] in printed and row["settings"] in printed for row in rows)
+    assert "iterations=10000" in rows[5]["settings"]
+
+
+def test_python_writes_nothing_without_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert mcsweep.run(EXAMPLES / "genotype.toml", replicates=3).estimates.num_rows == 6 * 3 * 4
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,46 @@
+"""Every example in the docs runs, and every link leads somewhere."""
+
+import contextlib
+import re
+import shlex
+import shutil
+import signal
+
+import pytest
+
+from conftest import EXAMPLES, ROOT
+from mcsweep import cli
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|toml|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch, capsys):
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    namespace = {"__name__": "__main__"}
+    with contextlib.chdir(tmp_path):
+        for language, text in BLOCK.findall(page.read_text()):
+            if name := re.match(r"# file: (\S+)", text):
+                (tmp_path / name[1]).write_text(text)
+            elif language == "python":
+                exec(compile(text, page.name, "exec"), namespace)
+            elif language == "sh":
+                for line in re.findall(r"^mcsweep (.*)", text, re.MULTILINE):
+                    assert cli.main(shlex.split(line, comments=True)) == 0, capsys.readouterr().err
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
