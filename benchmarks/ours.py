@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import tomllib
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -153,4 +154,11 @@ def report(study: Study, replicates: int, name: str, command: bool = False) -> J
 
 
 def fit_report(file: str) -> Job:
-    return lambda bench: partial(timed, 1, mcsweep.report, mcsweep.fit(EXAMPLES / file, out=bench.folder()).folder)
+    def prepare(bench: Bench) -> Round:
+        spec = tomllib.loads((EXAMPLES / file).read_text())
+        if bench.tiny:  # a report's cost is in its panels
+            spec["methods"] = dict([next(iter(spec["methods"].items()))])
+        fitted = mcsweep.fit(spec, data=EXAMPLES / spec["data"]["file"], out=bench.folder())
+        return partial(timed, 1, mcsweep.report, fitted.folder)
+
+    return prepare
