@@ -139,9 +139,16 @@ def _fill_integers(stream: Words, low: int, high: int, out: Any) -> None:
 
 
 @inline
+def _width(low: float, high: float) -> float:
+    if high < low:
+        raise ValueError("uniform needs low <= high")
+    return high - low
+
+
+@inline
 def _fill_uniform(stream: Words, low: float, high: float, out: Any) -> None:
     bulk.fill_uniforms(stream, floats(out), out.size)
-    _rescale(out, low, high - low)
+    _rescale(out, low, _width(low, high))
 
 
 @inline
@@ -152,7 +159,7 @@ def _fill_exponential(stream: Words, scale: float, _: float, out: Any) -> None:
         values[i] = factor * log(values[i])
 
 
-_uniform = _elementwise(lambda s, low, high: low + (high - low) * unit(next_word(s)), fill=_fill_uniform)
+_uniform = _elementwise(lambda s, low, high: low + _width(low, high) * unit(next_word(s)), fill=_fill_uniform)
 _normal = _elementwise(lambda s, loc, scale: loc + _checked_scale(scale) * draw_normal(s), fill=_fill_normal)
 _lognormal = _elementwise(lambda s, mean, sigma: exp(mean + _checked_scale(sigma) * draw_normal(s)))
 _exponential = _elementwise(
@@ -298,8 +305,8 @@ def _weighted(stream: Words, population: int, count: int, replace: bool, p: Any)
 @by_type
 def _indices(rng: Any, population: Any, count: Any, replace: Any, p: Any) -> Any:
     def equally_likely(rng: Any, population: int, count: int, replace: bool, p: None) -> Any:
-        if not replace and count > population:
-            raise ValueError("choice without replacement cannot take more items than there are")
+        if not (replace or 0 <= count <= population):
+            raise ValueError("choice without replacement needs a size from 0 to the number of items")
         return _integers(rng, 0, population, count) if replace else _distinct(words(rng), population, count)
 
     def weighted(rng: Any, population: int, count: int, replace: bool, p: Any) -> Any:

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 from numba import types
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import builtin_registry
 from numba.extending import overload, register_jitable
 
 from mcsweep.native.compiler import INLINE_OPTIONS
@@ -58,7 +60,7 @@ def normal_tail(x: float) -> float:
 
 @anywhere
 def t_quantile(p: float, df: float) -> float:
-    return stdtrit(df, p)
+    return np.copysign(stdtrit(df, p), p - 0.5)  # SciPy gives +inf at p = 0
 
 
 @anywhere
@@ -75,4 +77,9 @@ def chi2_quantile(p: float, df: float) -> float:
 @anywhere
 def chi2_tail(x: float, df: float) -> float:
     """P(X > x)."""
-    return chdtrc(df, x)
+    return chdtrc(df, np.maximum(x, 0.0))
+
+
+# `mcsweep.exp` imports this module when first used. If Numba is what used it, Numba has already read its registry.
+if builtin_registry in cpu_target.typing_context._registries:
+    cpu_target.typing_context.install_registry(builtin_registry)

@@ -1,0 +1,94 @@
+"""Draws into a mean, a standard deviation, exact quantiles and an effective sample size."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import signal
+
+from mcsweep.columns import ESS, ESTIMATE, FIELDS, LOWER, SE, STATUS, UPPER
+from mcsweep.kernels.draws import write_draws
+
+
+def summarised(draws, levels):
+    """Draws by chains, into chains by levels by fields."""
+    rows = np.full((draws.shape[1], len(levels), FIELDS), np.nan)
+    write_draws(np.ascontiguousarray(draws, float), *draws.shape, np.array(levels), len(levels), rows, rows[0].size)
+    return rows
+
+
+def autoregressive(rng, shape, rho=0.99):
+    noise = rng.standard_normal(shape)
+    noise[0] /= np.sqrt(1 - rho**2)
+    return signal.lfilter([1], [1, -rho], noise, axis=0)
+
+
+KINDS = {
+    "skewed": lambda rng, shape: rng.lognormal(0, 3, shape),
+    "heavy": lambda rng, shape: rng.standard_cauchy(shape),
+    "tied": lambda rng, shape: rng.integers(0, 4, shape),
+    "mostly one value": lambda rng, shape: rng.normal(size=shape) * (rng.random(shape) < 0.05),
+    "constant": lambda rng, shape: np.full(shape, 0.1),
+    "ascending": lambda rng, shape: np.sort(rng.normal(size=shape), axis=0),
+    "descending": lambda rng, shape: -np.sort(rng.normal(size=shape), axis=0),
+    "tiny": lambda rng, shape: rng.normal(0, 1e-100, shape),
+    "offset": lambda rng, shape: rng.normal(1e9, 2, shape),
+    "autocorrelated": autoregressive,
+}
+
+
+def check_against_numpy(draws, levels):
+    rows, tails = summarised(draws, levels), (1 - np.array(levels)) / 2
+    rounding = 1e-12 * np.ptp(draws) + 2 * np.spacing(abs(draws).max() * 1.0)
+    for field, p in ((LOWER, tails), (UPPER, 1 - tails)):
+        expected = np.quantile(draws, p, axis=0, method="weibull").T
+        np.testing.assert_allclose(rows[..., field], expected, rtol=0, atol=rounding)
+    centred = draws - draws[0]
+    np.testing.assert_allclose(rows[:, 0, ESTIMATE], draws[0] + centred.mean(axis=0), rtol=0, atol=rounding)
+    np.testing.assert_allclose(rows[:, -1, SE], centred.std(axis=0, ddof=1), rtol=1e-9)
+    assert np.all((rows[..., ESS] > 0) & (rows[..., ESS] < np.inf))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=50)
+@given(
+    count=st.integers(2, 70) | st.integers(71, 3000),
+    chains=st.sampled_from([1, 3, 8, 31, 32]),
+    shares=st.lists(st.floats(0, 1), min_size=1, max_size=4),
+    seed=st.integers(0, 99),
+)
+def test_quantiles_are_numpys_weibull(kind, count, chains, shares, seed):
+    highest = 1 - 2 / (count + 1)
+    check_against_numpy(KINDS[kind](np.random.default_rng(seed), (count, chains)), highest * np.sort(shares))
+
+
+@pytest.mark.parametrize(("count", "level"), [(3, 0.5), (19, 0.9), (39, 0.95), (199, 0.99), (1999, 0.999)])
+def test_the_fewest_draws_for_a_level_give_their_extremes(count, level):
+    draws = np.random.default_rng(count).normal(size=(count, 1))
+    assert summarised(draws, [level])[0, 0, [LOWER, UPPER]] == pytest.approx([draws.min(), draws.max()], rel=1e-11)
+    with pytest.raises(ValueError, match="too few draws"):
+        summarised(draws[1:], [level])
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("place", [0, 50, 100])
+def test_a_draw_that_is_not_finite_spoils_only_its_own_chain(bad, place):
+    draws = np.random.default_rng(1).normal(size=(101, 3))
+    clean = summarised(draws, [0.9])
+    draws[place, 1] = bad
+    rows = summarised(draws, [0.9])
+    assert np.isnan(rows[1, 0, [ESTIMATE, LOWER, STATUS]]).all()
+    np.testing.assert_array_equal(rows[::2], clean[::2])
+
+
+@pytest.mark.parametrize("rho", [-0.5, 0.0, 0.5, 0.9])
+def test_the_effective_sample_size_of_an_autoregression(rho):
+    """Batch means of 88 draws overstate it by 12% at rho = 0.9, and the median of 32 has a standard error of 3%."""
+    sizes = summarised(autoregressive(np.random.default_rng(2), (8000, 32), rho), [0.95])[:, 0, ESS]
+    assert np.median(sizes) == pytest.approx(8000 * (1 - rho) / (1 + rho), rel=0.25)
+
+
+def test_a_chain_that_is_stuck_or_drifting_has_few_effective_draws():
+    walk = np.random.default_rng(3).normal(size=8000).cumsum()
+    draws = np.c_[np.ones(8000), np.arange(8000), walk]
+    assert np.all(summarised(draws, [0.95])[:, 0, ESS] < 100)

@@ -1,0 +1,1 @@
+"""Exact answers and slow, obvious twins. Nothing here imports mcsweep."""
