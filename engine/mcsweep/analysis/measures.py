@@ -78,7 +78,9 @@ def measure_columns(attempted: np.ndarray, sums: np.ndarray, cover_unbiased: np.
     )
     bias, below, above, tested = error.mean_u, sums[:, node.BELOW], sums[:, node.ABOVE], sums[:, node.TESTED]
     mse = bias**2 + error.sums[U2] / error.count, error.mcse((1, U2), (2 * bias, U))
-    ratio = np.sqrt(joint.mean_v / joint.variance(U))
+    se2 = Moments(sums, "se2")
+    overflowed = se2.mean_u * se2.count > node.OVERFLOW / 2
+    ratio = np.where(overflowed, np.nan, np.sqrt(joint.mean_v / joint.variance(U)))
     precision = paired.variance(V) / paired.variance(U)
     counts = {"coverage": width.count, "power": np.where(tested > 0, attempted, np.nan)}
     unbiased = np.nan if cover_unbiased is None else np.where(bias == bias, cover_unbiased, np.nan)
@@ -88,7 +90,7 @@ def measure_columns(attempted: np.ndarray, sums: np.ndarray, cover_unbiased: np.
         "empirical_se": _root((error.variance(U), error.mcse((1, U2)))),
         "mse": mse,
         "rmse": _root(mse),
-        "model_se": _root(Moments(sums, "se2").mean()),
+        "model_se": _root(tuple(np.where(overflowed, np.nan, se2.mean()))),
         "relative_se_error": (
             100 * (ratio - 1),
             50 * ratio * joint.mcse((1 / joint.mean_v, V), (-1 / joint.variance(U), U2)),

@@ -50,15 +50,31 @@ def _joint(first: np.ndarray, second: np.ndarray, second_count: int) -> np.ndarr
 
 
 def _ranks(column: pa.ChunkedArray) -> np.ndarray:
-    """Whole numbers in the order of the replicates' names. A row with none gets a number of its own."""
+    """Whole numbers in the order of the replicates' names."""
+    if column.null_count == len(column):
+        return np.zeros(len(column), np.int64)
     if pa.types.is_signed_integer(column.type) and not column.null_count:
         ranks = arrays.as_integers(column.combine_chunks())
         if int(ranks.max()) - int(ranks.min()) < 2**31:
             return ranks - np.int64(ranks.min())
     codes, names = _codes(column)
-    ranks = arrays.as_integers(pc.rank(names)).astype(np.int64)[codes]
-    unnamed = arrays.missing(column)
-    return np.where(unnamed, len(names) + np.cumsum(unnamed), ranks)
+    return arrays.as_integers(pc.rank(names)).astype(np.int64)[codes]
+
+
+def _refuse_duplicates(keys: Keys, order: np.ndarray, twins: np.ndarray) -> None:
+    """Rows order[twins] have the keys of the rows after them. A row that lacks a key has merely failed."""
+    named = {**keys.by, "method": keys.method, "replicate": keys.replicate}
+    columns = {name: column for name, column in named.items() if column is not None}
+    for column in columns.values():
+        if column.null_count:
+            twins = twins[~arrays.missing(column)[order[twins]]]
+    if len(twins):
+        first, second = order[twins[0] : twins[0] + 2].tolist()
+        shared = ", ".join(f"{name}={column[first].as_py()}" for name, column in columns.items())
+        raise InputError(
+            f"data rows {first + 1:,} and {second + 1:,} are duplicates: both have {shared}. Remove one, or name the "
+            "column that tells them apart with --by or --method."
+        )
 
 
 def group_rows(keys: Keys, size: int, reference: str | None) -> Groups:
@@ -83,14 +99,7 @@ def group_rows(keys: Keys, size: int, reference: str | None) -> Groups:
     if (sorted_keys[1:] <= sorted_keys[:-1]).any():
         again = np.argsort(sorted_keys, kind="stable")
         order, sorted_keys = order[again], sorted_keys[again]
-    for twin in np.flatnonzero(sorted_keys[1:] == sorted_keys[:-1])[:1]:
-        first, second = order[twin : twin + 2].tolist()
-        named = {**keys.by, "method": keys.method, "replicate": keys.replicate}
-        shared = ", ".join(f"{name}={column[first].as_py()}" for name, column in named.items() if column is not None)
-        raise InputError(
-            f"data rows {first + 1:,} and {second + 1:,} are duplicates: both have {shared}. Remove one, or name the "
-            "column that tells them apart with --by or --method."
-        )
+    _refuse_duplicates(keys, order, np.flatnonzero(sorted_keys[1:] == sorted_keys[:-1]))
     if reference is None:
         return Groups(order, starts, None)
     if reference not in labels:

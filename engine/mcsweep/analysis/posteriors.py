@@ -42,7 +42,7 @@ def _pooled(draws: np.ndarray, levels: Sequence[float]) -> tuple[np.ndarray, dic
     write_draws(draws.ravel(), draws.size, 1, np.array([0.0, *levels]), len(rows), rows, 0)  # at level 0, the median
     if not rows[0, SE] > 0:
         return rows[1:], {"median": rows[0, LOWER]}
-    standard = (draws - rows[0, ESTIMATE]) / rows[0, SE]  # ArviZ takes a spread below 1e-15 for none
+    standard = draws / rows[0, SE]  # ArviZ takes a spread below 1e-15 for none. Centring would tie the smallest draws
     return rows[1:], {
         "median": rows[0, LOWER],
         "mcse": array_stats.mcse(standard, method="mean") * rows[0, SE],

@@ -13,12 +13,12 @@ import pyarrow.parquet as pq
 from mcsweep.analysis.outside import Keys, group_rows, measure_groups
 from mcsweep.columns import SUMMARY_FIGURES
 from mcsweep.declare.results import ABSENT
-from mcsweep.declare.settings import Setting
+from mcsweep.declare.settings import Setting, show
 from mcsweep.errors import InputError, located
 from mcsweep.inputs import read_columns
 from mcsweep.results import Result
 from mcsweep.storage import arrays, files
-from mcsweep.study.spec import LEVEL
+from mcsweep.study.spec import LEVEL, listed
 
 MADE_BY = {"mcsweep_command": "summarize"}
 
@@ -44,16 +44,18 @@ def summarize(
 
     The keyword arguments up to `replicate` name columns; `truth` may be a number instead.
     """
-    by = [name.strip() for name in by.split(",")] if isinstance(by, str) else list(by or ())
+    by = [name.strip() for name in by.split(",")] if isinstance(by, str) else [] if by is None else list(listed(by))
+    roles = {"estimate": estimate, "se": se, "df": df, "lower": lower, "upper": upper}
+    for option, name in [*roles.items(), ("method", method), ("replicate", replicate), *(("by", name) for name in by)]:
+        if not isinstance(name, str) and (name is not None or option in ("estimate", "by")):
+            raise InputError(f"{option} = {show(name)} is not a column's name. Give the name, as a string.")
     level, null = LEVEL.checked(level), Setting("null", float).checked(null)
     _check_combination(se, lower, upper, df, method, by, replicate, reference)
     path = None if out is None else _destination(files.as_path(out, "out"))
-    with suppress(ValueError):
+    with suppress(TypeError, ValueError):
         truth = float(truth)
-    roles = {"estimate": estimate, "truth": truth, "se": se, "df": df, "lower": lower, "upper": upper}
-    named = {role: name for role, name in roles.items() if isinstance(name, str)} | (
-        {"level": "level"} if "level" in by else {}
-    )
+    sources = roles | {"truth": truth, "level": "level" if "level" in by else level}
+    named = {role: name for role, name in sources.items() if isinstance(name, str)}
     labels = [name for name in (*by, method, replicate) if name is not None]
     read = read_columns(table, numbers=list(named.values()), labels=labels)
     fixed = {"truth": math.nan if "truth" in named else Setting("truth", float).checked(truth), "level": level}
@@ -105,6 +107,9 @@ def _destination(path: Path) -> Path:
     """Only an earlier output of `summarize` may be replaced."""
     if path.suffix.lower() != ".parquet":
         raise InputError(f"--out {path} would hold Parquet. End its name in .parquet; for text, use --format csv.")
+    for parent in path.parents:
+        if parent.is_file():
+            raise InputError(f"--out {path} cannot be made, since {parent} is a file. Choose another --out.")
     if path.exists():
         with suppress(OSError, pa.ArrowException):
             if b"mcsweep_command" in (pq.read_schema(path).metadata or {}):

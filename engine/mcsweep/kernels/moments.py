@@ -22,6 +22,7 @@ FAILED, WARNINGS, TESTED, REJECTED, BELOW, ABOVE, ZERO_TRUTHS, MIN_ESS = range(8
 (ERROR, RELATIVE, SE2, WIDTH, SCORE, REFERENCE_ERROR, COVERAGE_GAP, WIDTH_GAP, TERMS_SIZE) = range(0, 9 * LEAF, LEAF)
 ORDER = 4  # of the highest moment
 FIELDS_SIZE = FIELDS * LEAF
+OVERFLOW = 1e300  # stands for any larger se^2, since an infinite term would count as absent
 
 # name: (term u, its highest power, term v, its highest power)
 MOMENTS = {
@@ -74,7 +75,11 @@ def _terms(rows: Floats, stride: int, count: int, null: float, level: float, ter
         truth, se, lower, upper = row[TRUTH * LEAF], row[SE * LEAF], row[LOWER * LEAF], row[UPPER * LEAF]
         error, p_value, status = row[ESTIMATE * LEAF] - truth, row[P_VALUE * LEAF], row[STATUS * LEAF]
         miss = (lower - truth if truth < lower else 0.0) + (truth - upper if truth > upper else 0.0)
-        terms[ERROR + i], terms[RELATIVE + i], terms[SE2 + i] = error, error / truth, se * se
+        terms[ERROR + i], terms[RELATIVE + i], terms[SE2 + i] = (
+            error,
+            error / truth,
+            OVERFLOW if se * se > OVERFLOW else se * se,
+        )
         terms[WIDTH + i], terms[SCORE + i] = upper - lower, upper - lower + 2 / alpha * miss
         failed += (status != OK) & (status != OK + WARNED)
         warnings += status >= WARNED

@@ -20,6 +20,7 @@ from mcsweep.study.variants import method_tables, read_variants
 CHAINS = Setting("chains", int, 4, bounds=Bounds(at_least=1, at_most=1000))
 FIT_KEYS = ("seed", "level", "chains")
 COLLINEAR = 1e-11  # the share of a column's length that must be left when the ones before it are regressed out
+ROUNDING = 1e-15  # the share of a value that may be rounding error
 
 
 class Dataset(NamedTuple):
@@ -128,23 +129,27 @@ def _complete_rows(columns: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray
     return {name: values[~missing] if missing.any() else values for name, values in columns.items()}, int(missing.sum())
 
 
+def _length(column: np.ndarray) -> float:
+    return np.sqrt(np.sum(column * column))  # not BLAS, whose bits depend on its threads
+
+
 def _residualised(
     columns: Mapping[str, np.ndarray], x: str, y: str, covariates: list[str], intercept: bool
 ) -> list[np.ndarray]:
     """x and y less their least-squares fits on the intercept and covariates, by Gram-Schmidt done twice over."""
     basis: list[np.ndarray] = []
     before = ["the intercept"] * intercept
-    residuals = []
+    residuals, least_share = [], COLLINEAR
     for name in (*covariates, x, y):
         column = columns[name] - columns[name][0] if intercept else columns[name].copy()  # exact for 1e9 +/- 1
-        length = np.sqrt(np.sum(column * column))
+        length, noise = _length(column), ROUNDING * _length(columns[name])
         for _ in range(2):
             column -= column.mean() if intercept else 0.0
             for unit in basis:
                 column -= np.sum(unit * column) * unit
-        left = np.sqrt(np.sum(column * column))
-        if name != y and left <= COLLINEAR * length:
-            if length:
+        left = _length(column)
+        if name != y and left <= least_share * length + noise:
+            if length > noise and basis:
                 raise InputError(f"column {name!r} is collinear with {', '.join(before)}. Leave one of them out.")
             raise InputError(
                 f"column {name!r} is constant, so it cannot be told from the intercept. Leave one of them out."
@@ -154,5 +159,6 @@ def _residualised(
         if name in covariates:
             basis.append(column / left)
             before.append(repr(name))
+            least_share += noise / left  # its direction is known no better than this
         residuals.append(column)
     return residuals[-2:]
