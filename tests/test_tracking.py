@@ -1,13 +1,8 @@
 """The benchmark records' commands, on made-up records in a scratch repository."""
 
 import subprocess
-import sys
 
 import pytest
-
-from conftest import ROOT
-
-sys.path.append(str(ROOT))
 from benchmarks import records, tables
 from benchmarks.__main__ import main
 from benchmarks.plot import plot
