@@ -25,10 +25,12 @@ _NAMES_IN = {
     "results": "load",
 }
 _HOME_OF = {name: module for module, names in _NAMES_IN.items() for name in names.split()}
-__all__ = ["InputError", "RunError", "__version__", *_HOME_OF]
+__all__ = ["InputError", "RunError", "__version__", "figures", *_HOME_OF]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "figures":
+        return import_module("mcsweep.presentation.figures")
     if name not in _HOME_OF:
         raise AttributeError(f"module 'mcsweep' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"mcsweep.{_HOME_OF[name]}"), name)

@@ -10,11 +10,17 @@ import pyarrow as pa
 
 from mcsweep.errors import InputError, suggest
 from mcsweep.machine import require_memory
+from mcsweep.presentation import formats
+from mcsweep.presentation.performance import Performance
+from mcsweep.presentation.posterior import Posterior
+from mcsweep.presentation.summaries import Layout, Names
 from mcsweep.storage import arrays, files
 from mcsweep.storage.design import CellKey, Design
 from mcsweep.storage.estimates import BYTES_IN_MEMORY
 from mcsweep.storage.plan import Part, Plan
 from mcsweep.storage.runs import RunFolder, Store, all_parts
+
+PRINTED_ROWS = 120
 
 
 class Result:
@@ -37,8 +43,39 @@ class Result:
             )
         return self._summary
 
+    @cached_property
+    def view(self) -> Performance | Posterior:
+        """The summary as tables and figures read it."""
+        return Performance(self.summary)
+
     def __repr__(self) -> str:
-        return str(self.summary) if self.complete else f"<unfinished run in {self.folder}>"
+        if not self.complete:
+            return f"<unfinished run in {self.folder}>"
+        return formats.as_text(self.view.tabulated(Layout(most_rows=PRINTED_ROWS, narrow=True)))
+
+    def _repr_html_(self) -> str | None:
+        return formats.as_html(self.view.tabulated(Layout(most_rows=PRINTED_ROWS))) if self.complete else None
+
+    def to_csv(self, path: files.Folder | None = None, *, measures: Names = None) -> str:
+        """The summary as text, also written to `path` if one is given. `measures` is a list of names, or "all"."""
+        return _written(formats.as_csv(self.view.tabulated(Layout(measures, flat=True))), path)
+
+    def to_markdown(self, path: files.Folder | None = None, *, measures: Names = None) -> str:
+        """As `to_csv`, with a heading and a legend."""
+        return _written(formats.as_markdown(self.view.tabulated(Layout(measures))), path)
+
+    def to_latex(self, path: files.Folder | None = None, *, measures: Names = None) -> str:
+        """As `to_csv`, as a tabular for the booktabs package."""
+        return _written(formats.as_latex(self.view.tabulated(Layout(measures))), path)
+
+
+def _written(text: str, path: files.Folder | None) -> str:
+    if path is not None:
+        file = files.as_path(path, "path")
+        if file.is_dir() or not file.parent.is_dir():
+            raise InputError(f"{file} cannot be written. Name a file in a folder that exists.")
+        file.write_text(text, "utf-8")
+    return text
 
 
 class RunResult(Result):
@@ -51,6 +88,10 @@ class RunResult(Result):
     @classmethod
     def stored(cls, folder: RunFolder, plans: list[Plan]) -> "RunResult":
         return cls(plans, folder, files.read_table(folder.path / files.SUMMARY))
+
+    @cached_property
+    def view(self) -> Performance:
+        return Performance(self.summary, self.design.model, self.design.reference)
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
@@ -122,6 +163,10 @@ class FitResult(Result):
             traceback.read_text("utf-8") if traceback in map(folder.joinpath, names) and traceback.exists() else "",
             folder,
         )
+
+    @cached_property
+    def view(self) -> Posterior:
+        return Posterior(self.summary, self.manifest)
 
     def save(self, folder: Path, overwrite: bool) -> None:
         """The manifest goes first, to claim the folder, and the summary last, to show that the rest is there."""

@@ -1,0 +1,128 @@
+"""What a result shows, in words."""
+
+from collections.abc import Iterator
+
+from mcsweep.messages import count
+from mcsweep.presentation.performance import FALSE_ALARM, Performance
+from mcsweep.presentation.posterior import POOR_RHAT, Posterior
+from mcsweep.presentation.summaries import POOR_ESS
+from mcsweep.presentation.wording import percent, setting, settings, some
+
+SERIOUS_BIAS = 0.25  # in empirical standard errors: enough to cost a 95% interval nearly a point of coverage
+MOST_METHODS = 12  # that get a sentence each
+
+
+class RunFindings:
+    def __init__(self, summary: Performance) -> None:
+        self.summary, self.keys = summary, summary.varying([*summary.settings, "parameter", "level"])
+
+    def sections(self) -> dict[str, list[str]]:
+        found = {
+            "Coverage": self._coverage(),
+            "Failures and mixing": self._trouble(),
+            "Bias and precision": self._error(),
+        }
+        return {title: sentences for title, generator in found.items() if (sentences := list(generator))}
+
+    def _place(self, row: int) -> str:
+        return f" at {settings(self.summary.at(row, self.keys))}" if self.keys else ""
+
+    def _by_method(self, rows: list[int]) -> dict[str, list[int]]:
+        groups: dict[str, list[int]] = {}
+        for row in rows:
+            groups.setdefault(setting(self.summary["method"][row]), []).append(row)
+        return groups
+
+    def _each(self, rows: list[int], opening: str, figure: str, closing: str = "") -> Iterator[str]:
+        """A sentence for each method, with its first rows: so put the worst first."""
+        summary, groups = self.summary, self._by_method(rows)
+        for method, own in list(groups.items())[:MOST_METHODS]:
+            cases = []
+            for row in own[:3]:
+                counted = figure in summary.troubled
+                cases.append(
+                    (f"{int(summary[figure][row]):,}" if counted else summary.figure(figure, row)) + self._place(row)
+                )
+            total = summary["method"].count(summary["method"][own[0]])
+            share = f" in {len(own):,} of {total:,} cases" * (total > 1)
+            yield f"{method} {opening}{share}: {some(cases + [''] * (len(own) - 3))}.{closing}"
+        if len(groups) > MOST_METHODS:
+            yield f"The same goes for {count(len(groups) - MOST_METHODS, 'more method')}."
+
+    def _coverage(self) -> Iterator[str]:
+        summary = self.summary
+        if not (tests := summary.p_values):
+            yield "No method gave an interval, so there is no coverage to judge."
+            return
+        gaps = {row: summary["coverage"][row] - summary["level"][row] for row in sorted(summary.off_nominal)}
+        off = sorted(gaps, key=lambda row: -abs(gaps[row]))
+        yield from self._each([row for row in off if gaps[row] < 0], "covers less often than its level", "coverage")
+        yield from self._each([row for row in off if gaps[row] > 0], "covers more often than its level", "coverage")
+        if sound := [method for method, rows in self._by_method(list(tests)).items() if gaps.keys().isdisjoint(rows)]:
+            yield f"Coverage is within Monte Carlo error of nominal throughout for: {some(sound, MOST_METHODS)}."
+        if len(tests) > 1:
+            yield (
+                f"This allows for {len(tests):,} comparisons, so that chance alone would call out any of them in at most "
+                f"{percent(FALSE_ALARM)} of studies. Taken singly, {sum(p < FALSE_ALARM for p in tests.values()):,} "
+                f"would be called out, where chance would give about {FALSE_ALARM * len(tests):,.1f}."
+            )
+
+    def _trouble(self) -> Iterator[str]:
+        summary = self.summary
+        out_of = f" Each is out of {count(max(summary['replicates']), 'replicate')}"
+        for name, opening, closing in (
+            ("failed", "has failed replicates", f"{out_of}; every measure but power leaves them out."),
+            ("warned", "has replicates with warnings", f"{out_of}; they still count."),
+            (
+                "min_ess",
+                "mixes poorly",
+                f" Each is the worst chain's effective sample size, which is below {POOR_ESS}.",
+            ),
+        ):
+            rows = sorted(sorted(summary.troubled[name]), key=summary[name].__getitem__, reverse=name != "min_ess")
+            yield from self._each(rows, opening, name, closing)
+        if not summary.troubled["failed"]:
+            yield "No replicate failed."
+        if (sampled := summary.having("min_ess")) and not summary.troubled["min_ess"]:
+            least = min(summary["min_ess"][row] for row in sampled)
+            yield f"Every chain mixed well: the least effective sample size is {int(least):,}."
+
+    def _error(self) -> Iterator[str]:
+        summary = self.summary
+        rows = summary.having("bias_mcse")
+        bias, mcse, spread = summary["bias"], summary["bias_mcse"], summary["empirical_se"]
+        serious = [row for row in rows if abs(bias[row]) > SERIOUS_BIAS * spread[row] + 3 * mcse[row]]
+        serious.sort(key=lambda row: -abs(bias[row]) / (spread[row] or 1e-300))
+        yield from self._each(serious, "is biased by over a quarter of its standard deviation", "bias")
+        if rows and not serious:
+            yield "No bias is clearly above a quarter of the estimate's standard deviation."
+        rivals: dict[tuple, list[int]] = {}
+        for row in summary.having("rmse"):
+            if summary["level"][row] == summary["level"][0]:
+                rivals.setdefault(tuple(summary.at(row, self.keys).values()), []).append(row)
+        if contests := [rows for rows in rivals.values() if len(rows) > 1]:
+            winners = self._by_method([min(rows, key=summary["rmse"].__getitem__) for rows in contests])
+            ranked = sorted(winners, key=lambda method: -len(winners[method]))
+            wins = some((f"{method} in {len(winners[method]):,}" for method in ranked), 5)
+            yield f"Lowest RMSE, of {count(len(contests), 'case')}: {wins}. Monte Carlo error may decide a close one."
+
+
+def fit_findings(summary: Posterior) -> dict[str, list[str]]:
+    estimates, level = [], summary.main_level
+    for parameter in summary.values("parameter"):
+        rows = summary.having("estimate", summary.rows_of(parameter, level).values())
+        rows.sort(key=summary["estimate"].__getitem__)
+        ends = [f"{summary.interval(row)} by {summary['method'][row]}" for row in rows]
+        if len(rows) == 1:
+            estimates.append(f"{parameter} is {ends[0]}.")
+        elif rows:
+            gap = summary["estimate"][rows[-1]] - summary["estimate"][rows[0]]
+            least = min(filter(None, (summary["se"][row] for row in rows)), default=None)
+            size = f" The gap is {gap / least:,.2f} times the smallest standard error." if least else ""
+            estimates.append(f"{parameter} runs from {ends[0]} to {ends[-1]}.{size}")
+    checks = summary.concerns()
+    if summary.manifest["draws"] and not any(map(summary.problem, summary.rows)):
+        rhat = f" and every R-hat at most {POOR_RHAT}" if summary.having("rhat") else ", but R-hat needs several chains"
+        checks.insert(0, f"No sign of poor convergence: every effective sample size is at least {POOR_ESS}{rhat}.")
+    sections = {f"Estimates, with {percent(level)} intervals": estimates, "Checks": checks}
+    return {title: sentences for title, sentences in sections.items() if sentences}

@@ -1,0 +1,130 @@
+"""A report's files: the page, the figures and the tables."""
+
+import base64
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import jinja2
+
+from mcsweep.presentation import canvas, figures
+from mcsweep.presentation.findings import RunFindings, fit_findings
+from mcsweep.presentation.formats import as_html
+from mcsweep.presentation.posterior import Posterior
+from mcsweep.presentation.summaries import Layout
+from mcsweep.presentation.wording import percent, printable, setting, settings, some
+from mcsweep.storage.files import FIGURES
+
+PAGE = "report.html"
+MOST_PARAMETERS, MOST_ROWS = 6, 500
+RUN_CAPTIONS = {
+    "coverage": "The share of intervals that hold the truth.",
+    "calibration": "Coverage at every level. Below the line, intervals cover less often than they claim.",
+    "bias": "The mean of the estimate less the truth.",
+    "rmse": "The root mean squared error, which weighs bias and variance together.",
+    "width": "The mean width of the intervals. Narrower is better only where coverage holds.",
+    "power": "The share of attempted replicates that reject the null value. Where that value is true, it is the size.",
+    "distributions": "Each histogram is scaled to its own peak, and each panel leaves out the farthest 1% on each side.",
+    "intervals": "Every method sees the same data in a replicate. A gap is a replicate that failed.",
+    "zip_plot": "Intervals ranked by distance from the truth. Misses should begin at the line; a lean shows bias.",
+}
+FIT_CAPTIONS = {
+    "densities": "Each posterior, with its equal-tailed interval.",
+    "traces": "Chains that have converged overlap, and do not drift.",
+    "autocorrelation": "The sooner it falls to 0, the more each draw is worth.",
+}
+
+
+class Picture(NamedTuple):
+    stem: str
+    caption: str
+    files: dict[str, bytes]  # by suffix
+
+    @property
+    def encoded(self) -> str:
+        return base64.b64encode(self.files["png"]).decode()
+
+
+def _pictures(result: Any, captions: dict[str, str], suffix: str = "", **choice: str) -> Iterator[Picture]:
+    for name, caption in captions.items():
+        with suppress(canvas.NothingToDraw):
+            figure = getattr(figures, name)(result, **choice)
+            yield Picture(f"{FIGURES}/{name}{suffix}", caption, canvas.rendered(figure))
+
+
+def _suffixes(parameters: list[str]) -> dict[str, str]:
+    """For file names: safe, and distinct even where case is ignored."""
+    slugs = ["-".join(re.findall(r"[a-z0-9_]+", name.lower()))[:40] for name in parameters]
+    numbered = not all(slugs) or len(set(slugs)) < len(slugs)
+    return {
+        name: f"-{place}-{slug}".rstrip("-") if numbered else f"-{slug}"
+        for place, (name, slug) in enumerate(zip(parameters, slugs, strict=True), 1)
+    }
+
+
+def _design(result: Any) -> dict[str, list[str]]:
+    manifest, summary = result.manifest, result.view
+    study, facts = manifest["study"], {}
+    if isinstance(summary, Posterior):
+        data = {name: value for name, value in study.get("data", {}).items() if value not in (None, [], {})}
+        roles = data.get("columns", {}) | {name: data[name] for name in ("intercept", "covariates") if name in data}
+        facts["Data"] = [summary.source(), settings(roles)]
+        facts["Truth"] = [settings(summary.truth)]
+        facts["Chains"] = [str(study["chains"])] * bool(manifest["draws"])
+    else:
+        axes = [
+            f"{name}: {some(map(setting, summary.values(name)), 20).replace(';', ',')}" for name in summary.settings
+        ]
+        facts["Data"] = [f"Model {study['model']}", *axes]
+        facts["Cells"] = [f"{len(study['cells']):,}"]
+        facts["Replicates"] = [f"{study['replicates']:,} a cell" + ", summary only" * study["summary_only"]]
+        facts["Reference"] = [study["reference"]]
+        facts["Null values"] = [settings({k: v for k, v in study["null"].items() if k in summary["parameter"]})]
+    facts["Parameters"] = [", ".join(summary.values("parameter"))]
+    facts["Methods"] = []
+    for method in study["methods"]:
+        about = [method["name"] * (method["name"] != method["label"].partition("(")[0]), settings(method["settings"])]
+        facts["Methods"].append(": ".join(filter(None, [method["label"], ", ".join(filter(None, about))])))
+    facts["Levels"] = [", ".join(map(percent, study["levels"]))]
+    facts["Seed"] = [str(study["seed"])]
+    facts["Versions"] = [", ".join(f"{name} {version}" for name, version in manifest["versions"].items())]
+    return {name: kept for name, lines in facts.items() if (kept := [line for line in lines if line])}
+
+
+def report_files(result: Any, title: str) -> dict[str, bytes]:
+    """By name, with the page last."""
+    summary = result.view
+    is_fit, parameters = isinstance(summary, Posterior), summary.values("parameter")
+    groups = {
+        name: list(_pictures(result, FIT_CAPTIONS if is_fit else RUN_CAPTIONS, suffix, parameter=name))
+        for name, suffix in _suffixes(parameters[:MOST_PARAMETERS]).items()
+    }
+    forest = list(
+        _pictures(result, {"forest": "Where the rows differ, the method or its prior matters."} if is_fit else {})
+    )
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters["printable"] = printable
+    page = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8")).render(
+        title=title,
+        kind={"run": "Simulation study", "fit": "Fit", "replay": "Replay"}[result.manifest["kind"]],
+        design=_design(result),
+        findings=fit_findings(summary) if is_fit else RunFindings(summary).sections(),
+        sensitivity=is_fit and as_html(summary.sensitivity()),
+        forest=forest,
+        groups=groups,
+        undrawn=some(parameters[MOST_PARAMETERS:], 10),
+        summary_only=result.manifest["study"].get("summary_only"),
+        traceback=result.traceback.splitlines() if is_fit else [],
+        table=as_html(summary.tabulated(Layout(most_rows=MOST_ROWS))),
+        full_table=as_html(summary.tabulated(Layout("all", MOST_ROWS))),
+    )
+    pictures = [*forest, *(picture for group in groups.values() for picture in group)]
+    contents = {f"{picture.stem}.{suffix}": data for picture in pictures for suffix, data in picture.files.items()}
+    texts = {
+        "summary.csv": result.to_csv(measures="all"),
+        "summary.md": result.to_markdown(),
+        "summary.tex": result.to_latex(),
+    }
+    return contents | {name: text.encode() for name, text in (texts | {PAGE: page}).items()}

@@ -1,0 +1,107 @@
+"""The summary of a fit or a replay: what is wrong with it, its table, and how much the prior matters."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from mcsweep.messages import count
+from mcsweep.presentation.formats import Column, Table
+from mcsweep.presentation.summaries import POOR_ESS, Layout, Summary, chosen
+from mcsweep.presentation.wording import last_place, leading_place, percent, rounded, setting, settings, some
+
+POOR_RHAT = 1.01
+FIGURES = ("estimate", "se", "lower", "median", "upper", "mcse", "ess_bulk", "ess_tail", "rhat")
+
+
+class Posterior(Summary):
+    def __init__(self, table: pa.Table, manifest: dict[str, Any]) -> None:
+        super().__init__(table)
+        self.manifest, self.study = manifest, manifest["study"]
+        self.truth: dict[str, float] = self.study.get("truth", {})
+
+    def rows_of(self, parameter: str, level: float) -> dict[str, int]:
+        """By method."""
+        keys = zip(self["method"], self["parameter"], self["level"], strict=True)
+        return {method: row for row, (method, *rest) in enumerate(keys) if rest == [parameter, level]}
+
+    def chains_of(self, row: int) -> int:
+        """0 if it has no draws."""
+        sampled = self.manifest["draws"].get(self["method"][row])
+        return sampled["chains"] if sampled and self["parameter"][row] in sampled["parameters"] else 0
+
+    def figure(self, name: str, row: int) -> str:
+        value, mcse, lower, upper = (self[column][row] for column in (name, "mcse", "lower", "upper"))
+        if value is None or name in ("ess_bulk", "ess_tail", "rhat"):
+            return rounded(value, -3 if name == "rhat" else 0)
+        spread = self["se"][row] or (None not in (lower, upper) and (upper - lower) / 4)
+        place = last_place(mcse) if mcse else leading_place(spread) - 2 if spread else leading_place(value) - 5
+        if name in ("lower", "median", "upper") and (lower or 0) > 0:
+            place = min(place, leading_place(value) - 1)  # a long tail blurs the mean, but not the small quantiles
+        return rounded(value, place)
+
+    def interval(self, row: int) -> str:
+        limits = f" [{self.figure('lower', row)}, {self.figure('upper', row)}]"
+        return self.figure("estimate", row) + limits * (self["lower"][row] is not None)
+
+    def problem(self, row: int) -> str:
+        if self["estimate"][row] is None and self["lower"][row] is None:
+            return "undefined"
+        if not (chains := self.chains_of(row)):
+            return ""
+        sizes, rhat = [self[name][row] for name in ("ess_bulk", "ess_tail")], self["rhat"][row]
+        if None in sizes or (chains > 1 and rhat is None):
+            return "stuck"
+        return "not converged" if (rhat or 1) > POOR_RHAT else "low ESS" if min(sizes) < POOR_ESS else ""
+
+    def concerns(self) -> list[str]:
+        advice = {
+            "undefined": "Undefined on these data: {}.",
+            "stuck": "Stuck chains, for which no diagnostics exist: {}. Do not use these figures.",
+            "not converged": f"Not converged (R-hat above {POOR_RHAT}): {{}}. Do not use these figures: run longer chains.",
+            "low ESS": f"Poorly mixed (ESS below {POOR_ESS}): {{}}. The limits are imprecise: run longer chains.",
+        }
+        found: dict[str, dict[str, None]] = {}
+        for row in self.rows:
+            found.setdefault(self.problem(row), {})[f"{self['parameter'][row]} by {self['method'][row]}"] = None
+        messages = [f"{method} said: {message}" for method, message in self.manifest["messages"].items()]
+        return [text.format(some(found[name], 6)) for name, text in advice.items() if name in found] + messages
+
+    def source(self) -> str:
+        study = self.study
+        if "replicate" in study:
+            return f"Replicate {study['replicate']} of {study['model']}; {settings(study['cell'])}".rstrip("; ")
+        data = study["data"]
+        left_out = (
+            f"{data['rows_left_out']:,} left out for missing values" if data["rows_left_out"] else "none left out"
+        )
+        return f"Fit to {data['file'] or 'the data'}; {count(data['rows'], 'row')} used, {left_out}"
+
+    def tabulated(self, layout: Layout) -> Table:
+        parameters, levels = self.values("parameter"), self.values("level")
+        rows = sorted(self.rows, key=lambda row: (parameters.index(self["parameter"][row]), self["level"][row]))
+        rows = rows[: layout.most_rows]
+        keys = ["parameter", *["level"] * (layout.flat or len(levels) > 1), "method"]
+        columns = [Column(name, [setting(self[name][row]) for row in rows]) for name in keys]
+        if self.truth:
+            truths = [self.truth.get(self["parameter"][row]) for row in rows]
+            columns.insert(1, Column("truth", ["" if value is None else f"{value:.6g}" for value in truths], True))
+        group, names = len(columns) - 1, [name for name in FIGURES if self.having(name)]
+        if layout.measures is None:
+            names = [name for name in names if name != "median"]
+        elif layout.measures != "all":
+            names = chosen("measure", layout.measures, FIGURES)
+        columns += [Column(name, [self.figure(name, row) for row in rows], True) for name in names]
+        warned = self.manifest["messages"]
+        remarks = [self.problem(row) or "warned" * (self["method"][row] in warned) for row in rows]
+        columns += [Column("notes", remarks)] * (any(remarks) or layout.flat)
+        legend = ["For draws, estimate and se are their mean and standard deviation, and mcse is the mean's error."]
+        notes = self.cut_note(layout) + legend * bool(self.manifest["draws"]) + self.concerns()
+        return Table(f"{self.source()}; {', '.join(map(percent, levels))} intervals", columns, notes, group)
+
+    def sensitivity(self) -> Table:
+        methods = self.values("method")
+        columns = [Column("method", methods)]
+        for parameter in self.values("parameter"):
+            rows = self.rows_of(parameter, self.main_level)
+            columns.append(Column(parameter, [self.interval(rows[m]) if m in rows else "" for m in methods], True))
+        return Table(f"Each method's estimate and {percent(self.main_level)} interval", columns, [])

@@ -1,0 +1,148 @@
+"""Figures of single replicates. They read only the first replicates of a few cells, however large the run."""
+
+from collections.abc import Iterator
+from typing import Any, Unpack
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from mcsweep.presentation import canvas
+from mcsweep.presentation.canvas import FONT, GUIDE, NothingToDraw
+from mcsweep.presentation.selection import Choice, Selection
+from mcsweep.presentation.wording import percent
+from mcsweep.storage.arrays import as_floats
+from mcsweep.storage.design import CellKey, Series
+
+FIELDS = ["truth", "estimate", "lower", "upper"]
+MOST_CELLS, MOST_PANELS = 12, 40
+COVERS: dict[str, Any] = {"color": "#9DB9CE", "linewidth": 0.9}
+MISSES: dict[str, Any] = {"color": "#A63603", "linewidth": 1.3}
+Rows = dict[tuple[CellKey, str], np.ndarray]  # fields by replicates, with NaN where a replicate failed
+
+
+def _first_replicates(result: Any, shown: Selection, most: int) -> Rows:
+    design = getattr(result, "design", None)
+    if not design or design.summary_only:
+        raise NothingToDraw("this figure needs each replicate's row. Run the study without --summary-only.")
+    most = min(most, design.replicates)
+    shown.notes.insert(0, f"first {most:,} of {design.replicates:,} replicates" * (most < design.replicates))
+    rows = {(cell, method): np.full((len(FIELDS), most), np.nan) for cell in shown.cells for method in shown.methods}
+    for part, table in result.parts(FIELDS, set(shown.cells), most):
+        fields, slot = [as_floats(table[name]).reshape(part.replicates, -1) for name in FIELDS], 0
+        for cell, start, stop in part.segments:
+            for place, one in enumerate(design.series(part.methods) if start < most else ()):
+                if (cell, one.method) in rows and one == Series(one.method, shown.parameter, shown.level):
+                    end = min(stop, most)
+                    rows[cell, one.method][:, start:end] = [field[slot : slot + end - start, place] for field in fields]
+            slot += stop - start
+    return rows
+
+
+def _centre_if_truth_varies(rows: Rows, name: str) -> str:
+    """Returns the name of what the rows then hold."""
+    if all(len(np.unique(fields[0][np.isfinite(fields[0])])) < 2 for fields in rows.values()):
+        return name
+    for fields in rows.values():
+        fields -= fields[0].copy()
+    return f"{name} less truth"
+
+
+def distributions(result: Any, **choice: Unpack[Choice]) -> Figure:
+    """A histogram of each method's estimates in each cell, with their mean and the truth."""
+    shown = Selection(result, "bias", choice)
+    shown.keep_cells(MOST_CELLS)
+    rows = _first_replicates(result, shown, 5000)
+    quantity = _centre_if_truth_varies(rows, "Estimate")
+    columns = 2 if len(shown.cells) <= 8 else 3
+    size, title = (3.1, 0.36 * len(shown.methods) + 0.6), f"Estimates of {shown.parameter}"
+    figure, grid = canvas.panels(len(shown.cells), columns, size, title, shown.note, sharey=True)
+    for axes, cell in zip(grid, shown.cells, strict=True):
+        own = [rows[cell, method] for method in shown.methods]
+        truth = np.fmax.reduce([fields[0] for fields in own], axis=None)
+        edges = np.linspace(*canvas.bulk_of([np.array([truth]), *(fields[1] for fields in own)], 0.01), 61)
+        for row, (fields, style) in enumerate(zip(own, shown.looks.values(), strict=True)):
+            if (estimates := fields[1][np.isfinite(fields[1])]).size:
+                counts = np.histogram(estimates, edges)[0]
+                heights = row + 0.3 - 0.85 * counts / max(1, counts.max())
+                axes.stairs(
+                    heights, edges, baseline=row + 0.3, fill=True, color=style["color"], alpha=0.55, linewidth=0
+                )
+                axes.plot(estimates.mean(), row + 0.3, **style | {"markersize": 5.5, "mec": "black", "mew": 0.6})
+        axes.axvline(truth, **GUIDE)
+        axes.set_xlim(edges[0], edges[-1])
+        canvas.name_rows(axes, shown.methods)
+        canvas.name_panel(axes, shown.name_of(cell), 36)
+    canvas.name_axes(grid, columns, quantity)
+    canvas.legend(figure, {"truth": GUIDE, "mean estimate": {"marker": "o", "color": "w", "mec": "k", "markersize": 5}})
+    return figure
+
+
+def _cells_by_methods(shown: Selection, title: str, **sharing: Any) -> tuple[Figure, Iterator[tuple[Axes, Any]]]:
+    columns = len(shown.methods)
+    names = [canvas.label(shown.name_of(cell), 20, 6) for cell in shown.cells]
+    height = max(1.35 if len(names) > 2 else 2.2, 0.2 * max(name.count("\n") for name in names))
+    figure, grid = canvas.panels(len(names) * columns, columns, (1.7, height), title, shown.note, **sharing)
+    for axes, method in zip(grid, shown.methods, strict=False):
+        canvas.name_panel(axes, method, max(20, 70 // columns))
+    for axes, name in zip(grid[columns - 1 :: columns], names, strict=True):
+        axes.annotate(name, (1.04, 0.5), xycoords="axes fraction", va="center", fontsize=FONT - 1)
+    return figure, zip(grid, ((cell, method) for cell in shown.cells for method in shown.methods), strict=True)
+
+
+def _interval_rows(result: Any, choice: Choice, most: int) -> tuple[Selection, Rows]:
+    shown = Selection(result, "coverage", choice)
+    shown.keep_cells(min(MOST_CELLS, MOST_PANELS // len(shown.methods)))
+    return shown, _first_replicates(result, shown, most)
+
+
+def _limits(shown: Selection, rows: Rows, cell: CellKey, tail: float) -> tuple[float, float]:
+    return canvas.bulk_of([field for method in shown.methods for field in rows[cell, method]], tail)
+
+
+def intervals(result: Any, **choice: Unpack[Choice]) -> Figure:
+    """The first 50 intervals of each method in each cell, with those that miss the truth marked."""
+    shown, rows = _interval_rows(result, choice, 50)
+    quantity = _centre_if_truth_varies(rows, "Interval")
+    title = f"{percent(shown.level)} intervals for {shown.parameter}"
+    figure, panels = _cells_by_methods(shown, title, sharex=True, sharey="row")
+    missed = MISSES | {"marker": "x", "markersize": 4}
+    for axes, (cell, method) in panels:
+        truth, _, lower, upper = rows[cell, method]
+        at, misses = np.arange(len(truth)), (truth < lower) | (upper < truth)
+        axes.vlines(at[~misses], lower[~misses], upper[~misses], **COVERS)
+        axes.vlines(at[misses], lower[misses], upper[misses], **MISSES)
+        axes.plot(at[misses], (lower + upper)[misses] / 2, linestyle="none", **missed)
+        axes.axhline(np.fmax.reduce(truth), **GUIDE)
+        axes.set_ylim(_limits(shown, rows, cell, 0.02))
+        if np.isnan(lower).all():
+            canvas.say_empty(axes, "no intervals")
+    canvas.name_axes(figure.axes, len(shown.methods), "Replicate", quantity)
+    canvas.legend(figure, {"covers": COVERS, "misses": missed, "truth": GUIDE})
+    return figure
+
+
+def zip_plot(result: Any, **choice: Unpack[Choice]) -> Figure:
+    """Intervals ranked by how many half-widths their middle is from the truth, so that the misses are at the top."""
+    shown, rows = _interval_rows(result, choice, 2000)
+    for fields in rows.values():
+        fields -= fields[0].copy()
+    title = f"Zip plot of {percent(shown.level)} intervals for {shown.parameter}"
+    figure, panels = _cells_by_methods(shown, title, sharex="row", sharey=True)
+    for axes, (cell, method) in panels:
+        lower, upper = rows[cell, method][2:, np.isfinite(rows[cell, method][2])]
+        with np.errstate(all="ignore"):
+            order = np.argsort(np.nan_to_num(abs(lower + upper) / (upper - lower)), kind="stable")
+        lower, upper, edges = lower[order], upper[order], np.linspace(0, 100, len(order) + 1)
+        centiles, misses = (edges[1:] + edges[:-1]) / 2, (lower > 0) | (upper < 0)
+        for these, style in ((~misses, COVERS), (misses, MISSES)):
+            thickness = np.clip(100 / len(edges), 0.25, 1.5)
+            axes.hlines(centiles[these], lower[these], upper[these], style["color"], lw=thickness, rasterized=True)
+        axes.axvline(0, color="black", linewidth=0.6)
+        axes.axhline(100 * shown.level, **GUIDE)
+        axes.set(xlim=_limits(shown, rows, cell, 0.01), ylim=(0, 100), yticks=[0, 50, 100])
+        if not len(order):
+            canvas.say_empty(axes, "no intervals")
+    canvas.name_axes(figure.axes, len(shown.methods), "Interval less truth", "Centile")
+    canvas.legend(figure, {"covers": COVERS, "misses": MISSES, f"nominal {percent(shown.level)}": GUIDE})
+    return figure
