@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.text import Annotation
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from mcsweep.errors import InputError
@@ -20,7 +21,10 @@ from mcsweep.presentation.wording import printable
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222", "#332288", "#999933", "#882255")
 MARKERS = "os^Dv<>PX*h"
 DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2)))
-GUIDE: dict[str, Any] = {"color": "#333333", "linewidth": 0.9, "linestyle": (0, (5, 3))}  # the truth, or the nominal
+GREY = "#555555"
+GUIDE: dict[str, Any] = {"color": "black", "linewidth": 0.8}  # the truth, or the nominal
+RINGED: dict[str, Any] = {"markersize": 6, "markeredgecolor": "black", "markeredgewidth": 0.6}  # a mean
+MEAN_KEY = RINGED | {"marker": "o", "color": "white"}
 MOST_METHODS = len(COLOURS)
 PAGE, FONT = 7.0, 9  # inches across two columns of a journal, and points
 
@@ -29,17 +33,17 @@ class NothingToDraw(InputError):
     """The result lacks what this figure needs. A report leaves the figure out."""
 
 
-def look(place: int) -> dict[str, Any]:
+def look(place: int, **changes: Any) -> dict[str, Any]:
     cycles = {"color": COLOURS, "marker": MARKERS, "linestyle": DASHES}
-    return {name: cycle[place % len(cycle)] for name, cycle in cycles.items()} | {"markersize": 4.5, "linewidth": 1.2}
+    own = {name: cycle[place % len(cycle)] for name, cycle in cycles.items()}
+    return own | {"markersize": 4.5, "linewidth": 1.2} | changes
 
 
 def label(text: object, width: int = 40, lines: int = 3) -> str:
     """Wrapped, and with its dollars escaped, which Matplotlib would read as mathematics."""
     words = printable(str(text)).replace(" = ", "\0=\0")
-    if len(words) > width:
-        words = words.replace("(", "\t(", 1) if " " not in words.partition("(")[0][-1:] else words
-    wrapped = textwrap.wrap(words, width, max_lines=lines, placeholder="…", tabsize=1)
+    words = words.replace("(", " (", 1) if len(words) > width else words
+    wrapped = textwrap.wrap(words, width, max_lines=lines, placeholder="…")
     return "\n".join(wrapped).replace("\0", " ").replace("$", r"\$")
 
 
@@ -50,7 +54,11 @@ def panels(
     columns = min(columns, number)
     rows, width = math.ceil(number / columns), max(PAGE, size[0] * columns)
     figure = Figure(figsize=(width, size[1] * rows + 1.1), layout="constrained")
-    figure.suptitle("\n".join(label(text, int(width * 12.5)) for text in (title, note) if text), fontsize=FONT + 1)
+    figure.get_layout_engine().set(w_pad=0.06, h_pad=0.06)  # type: ignore[union-attr, call-arg]
+    note = label(note, int(width * 15))
+    room = "\n" * len(note.splitlines())  # the layout allows for the title alone, so the note lies over its blank lines
+    heading = figure.suptitle(label(title, int(width * 10)) + room, fontsize=FONT + 1.5, fontweight="bold")
+    figure.add_artist(Annotation(note, (0.5, 0), xycoords=heading, ha="center", va="bottom", size=FONT - 1, color=GREY))
     grid = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
     for place, axes in enumerate(grid[:number]):
         axes.spines[["top", "right"]].set_visible(False)
@@ -112,19 +120,19 @@ def make_logarithmic(axis: Axis) -> None:
 def bulk_of(samples: Sequence[np.ndarray], tail: float) -> tuple[float, float]:
     """A range that holds all but the tails of every sample."""
     finite = [kept for sample in samples if (kept := sample[np.isfinite(sample)]).size]
-    ends = np.array([np.quantile(sample, [tail, 1 - tail]) for sample in finite] or [[0, 0]])
+    ends = np.array([np.quantile(sample, [tail, 1 - tail]) for sample in finite] or [np.zeros(2)])
     low, high = ends[:, 0].min(), ends[:, 1].max()
     margin = 0.04 * (high - low) if high - low > 1e-12 * abs(high) else 0.05 * abs(high) or 1
     return low - margin, high + margin
 
 
 def say_empty(axes: Axes, text: str) -> None:
-    axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", va="center", fontsize=FONT - 1, color="#666666")
+    axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", va="center", fontsize=FONT - 1, color=GREY)
 
 
 def rendered(figure: Figure) -> dict[str, bytes]:
     """As PNG and PDF, without the dates that would make two renderings differ."""
     figure.savefig(png := io.BytesIO(), format="png", dpi=200)
     figure.set_layout_engine("none")
-    figure.savefig(pdf := io.BytesIO(), format="pdf", dpi=300, metadata={"CreationDate": None})
+    figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
     return {"png": png.getvalue(), "pdf": pdf.getvalue()}

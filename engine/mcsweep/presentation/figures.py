@@ -11,8 +11,21 @@ from mcsweep.presentation.replicate_figures import distributions, intervals, zip
 from mcsweep.presentation.selection import Choice
 
 __all__ = [
-    *("autocorrelation", "bias", "calibration", "coverage", "densities", "distributions", "forest", "heat_map"),
-    *("intervals", "measure", "power", "rmse", "traces", "width", "zip_plot"),
+    "autocorrelation",
+    "bias",
+    "calibration",
+    "coverage",
+    "densities",
+    "distributions",
+    "forest",
+    "heat_map",
+    "intervals",
+    "measure",
+    "power",
+    "rmse",
+    "traces",
+    "width",
+    "zip_plot",
 ]
 
 

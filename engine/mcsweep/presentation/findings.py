@@ -45,9 +45,11 @@ class RunFindings:
                 )
             total = summary["method"].count(summary["method"][own[0]])
             share = f" in {len(own):,} of {total:,} cases" * (total > 1)
-            yield f"{method} {opening}{share}: {some(cases + [''] * (len(own) - 3))}.{closing}"
+            yield f"{method} {opening}{share}: {some(cases + [''] * (len(own) - 3))}."
         if len(groups) > MOST_METHODS:
             yield f"The same goes for {count(len(groups) - MOST_METHODS, 'more method')}."
+        if groups and closing:
+            yield closing
 
     def _coverage(self) -> Iterator[str]:
         summary = self.summary
@@ -62,21 +64,21 @@ class RunFindings:
             yield f"Coverage is within Monte Carlo error of nominal throughout for: {some(sound, MOST_METHODS)}."
         if len(tests) > 1:
             yield (
-                f"This allows for {len(tests):,} comparisons, so that chance alone would call out any of them in at most "
+                f"This allows for {len(tests):,} comparisons: chance alone would call out one or more in at most "
                 f"{percent(FALSE_ALARM)} of studies. Taken singly, {sum(p < FALSE_ALARM for p in tests.values()):,} "
                 f"would be called out, where chance would give about {FALSE_ALARM * len(tests):,.1f}."
             )
 
     def _trouble(self) -> Iterator[str]:
         summary = self.summary
-        out_of = f" Each is out of {count(max(summary['replicates']), 'replicate')}"
+        out_of = f"Each count is out of {count(max(summary['replicates']), 'replicate')}"
         for name, opening, closing in (
             ("failed", "has failed replicates", f"{out_of}; every measure but power leaves them out."),
             ("warned", "has replicates with warnings", f"{out_of}; they still count."),
             (
                 "min_ess",
                 "mixes poorly",
-                f" Each is the worst chain's effective sample size, which is below {POOR_ESS}.",
+                f"Each figure is the worst chain's effective sample size: below {POOR_ESS}.",
             ),
         ):
             rows = sorted(sorted(summary.troubled[name]), key=summary[name].__getitem__, reverse=name != "min_ess")

@@ -48,13 +48,9 @@ def _sampled(result: Any, parameter: str | None, methods: Names) -> tuple[str, d
     return parameter, {method: result.chains(method)[parameter][:MOST_CHAINS] for method in drawn}
 
 
-def _chain_look(chain: int) -> dict[str, Any]:
-    return look(chain) | {"marker": ""}
-
-
 def _name_chains(figure: Figure, draws: dict[str, np.ndarray]) -> None:
     if (chains := max(map(len, draws.values()))) > 1:
-        canvas.legend(figure, {f"chain {chain}": _chain_look(chain) for chain in range(chains)})
+        canvas.legend(figure, {f"chain {chain}": look(chain, marker="") for chain in range(chains)})
 
 
 def traces(result: Any, *, parameter: str | None = None, methods: Names = None) -> Figure:
@@ -65,8 +61,8 @@ def traces(result: Any, *, parameter: str | None = None, methods: Names = None) 
     for method, axes in grid.items():
         at = np.arange(0, draws[method].shape[1], step if draws[method].shape[1] > MOST_POINTS else 1)
         for chain, values in enumerate(draws[method]):
-            axes.plot(at, values[at], **_chain_look(chain) | {"linewidth": 0.5, "alpha": 0.75})
-        if canvas.spans_decades(draws[method]):
+            axes.plot(at, values[at], **look(chain, marker="", linewidth=0.5, alpha=0.75))
+        if draws[method].min() > 0 and canvas.spans_decades(np.quantile(draws[method], [0.001, 0.999])):
             canvas.make_logarithmic(axes.yaxis)
     canvas.name_axes(figure.axes, 2, "Draw", parameter)
     _name_chains(figure, draws)
@@ -84,7 +80,7 @@ def autocorrelation(result: Any, *, parameter: str | None = None, methods: Names
                 products = np.array(
                     [centred[lag:] @ centred[: len(values) - lag] for lag in range(min(LAGS + 1, len(values)))]
                 )
-                axes.plot(products / products[0], **_chain_look(chain))
+                axes.plot(products / products[0], **look(chain, marker=""))
         axes.axhline(0, color="#888888", linewidth=0.6, zorder=1)
         if len(axes.lines) == 1:
             canvas.say_empty(axes, "stuck")
@@ -124,8 +120,9 @@ def densities(
     samples = {method: sample[np.isfinite(sample)] for method, sample in samples.items()}
     figure, grid = _method_panels(list(samples), f"Posterior density of {parameter}", 1, sharex=True)
     truth = [summary.truth[parameter]] if parameter in summary.truth else []
-    ends = [np.quantile(sample, [0, 0.995]) for sample in samples.values()]
-    logarithmic = canvas.spans_decades([*np.ravel(ends), *truth])
+    ends = [np.quantile(sample, [0.002, 0.998]) for sample in samples.values()]
+    positive = all(sample.min() > 0 for sample in samples.values())
+    logarithmic = positive and canvas.spans_decades([*np.ravel(ends), *truth])
     forth, back = (np.log, np.exp) if logarithmic else (np.asarray, np.asarray)
     low, high = canvas.bulk_of([forth(sample) for sample in (*samples.values(), np.array(truth))], 0.002)
     for method, axes in grid.items():
@@ -137,7 +134,7 @@ def densities(
         axes.plot(back(at), heights, color=style["color"], linewidth=1.2)
         inside = np.linspace(forth(lower), forth(upper), 300)
         axes.fill_between(back(inside), np.interp(inside, at, heights), color=style["color"], alpha=0.3, linewidth=0)
-        axes.plot(estimate, 0, clip_on=False, zorder=3, **style | {"markersize": 6, "mec": "black", "mew": 0.6})
+        axes.plot(estimate, 0, clip_on=False, zorder=3, **style | canvas.RINGED)
         for value in truth:
             axes.axvline(value, **GUIDE)
         axes.set(xlim=back([low, high]), ylim=(0, None))
@@ -147,7 +144,7 @@ def densities(
     key = {f"{percent(level or summary.main_level)} interval": {"color": "#cccccc", "linewidth": 7}}
     canvas.legend(
         figure,
-        key | {"mean": {"marker": "o", "color": "w", "mec": "k"}} | dict.fromkeys(["truth"][: len(truth)], GUIDE),
+        key | {"mean": canvas.MEAN_KEY} | ({"truth": GUIDE} if truth else {}),
     )
     return figure
 
@@ -171,9 +168,9 @@ def forest(result: Any, *, parameters: Names = None, level: float | None = None,
             if method in rows:
                 shown += (values := [summary[column][rows[method]] for column in ("estimate", "lower", "upper")])
                 estimate, *limits = np.array(values, float)
-                style = look(everyone.index(method))
+                style = look(everyone.index(method), markersize=5.5)
                 axes.plot(limits, [place, place], color=style["color"], linewidth=1.6)
-                axes.plot(estimate, place, **style | {"markersize": 5.5})
+                axes.plot(estimate, place, **style)
         if name in summary.truth:
             axes.axvline(summary.truth[name], **GUIDE)
         if canvas.spans_decades(shown):

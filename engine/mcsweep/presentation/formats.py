@@ -13,7 +13,7 @@ from mcsweep.presentation.wording import printable
 WIDTH = 116  # of a terminal
 LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"{{{c}}}" for c in "[]*"}  # these three would be options of \\
 LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", '"': r"\textquotedbl{}", "`": r"\textasciigrave{}"}
+LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", '"': r'\texttt{"}', "`": r"\textasciigrave{}"}
 
 
 class Column(NamedTuple):
@@ -107,15 +107,18 @@ def as_markdown(table: Table) -> str:
 def as_latex(table: Table) -> str:
     """A tabular with booktabs rules. The heading and notes are comments, from which to write a caption."""
 
+    def escape(text: str) -> str:
+        return "".join(LATEX.get(character, character) for character in text)
+
     def line(row: list[str]) -> str:
         cells = (re.sub(r"^-(?=\d)", "$-$", cell) for cell in row)
         return " & ".join(cells) + r" \\"
 
-    header, *rows = map(line, table.rows(lambda text: text.translate(str.maketrans(LATEX))))
+    header, *rows = map(line, table.rows(escape))
     starts = table.group_starts()
     if not all(starts):
         rows[1:] = [r"\addlinespace " * new + row for new, row in zip(starts[2:], rows[1:], strict=True)]
     sides = "".join("r" if column.numeric else "l" for column in table.columns)
-    comments = [f"% {printable(text).replace('^^', '^ ^')}" for text in (table.heading, *table.notes)]
+    comments = [f"% {escape(printable(text))}" for text in (table.heading, *table.notes)]
     body = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
     return "\n".join([*comments, *body]) + "\n"

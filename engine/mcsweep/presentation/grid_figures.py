@@ -62,6 +62,11 @@ def _positions(values: list[Any]) -> np.ndarray:
     return min(roomy, key=np.ptp, default=np.arange(len(values), dtype=float))
 
 
+def _shift(shown: Selection, rank: int) -> float:
+    """Sideways, as a share of the smallest gap, so that methods' bars do not hide each other."""
+    return min(0.06, 0.5 / len(shown.methods)) * (rank - (len(shown.methods) - 1) / 2)
+
+
 def measure(result: Any, name: str, *, x: str | None = None, **choice: Unpack[Choice]) -> Figure:
     """Any measure against the setting `x`, with a panel for each value of the others: or, if too many, a heat map."""
     shown = Selection(result, chosen("measure", name, MEASURES)[0], choice)
@@ -76,7 +81,6 @@ def measure(result: Any, name: str, *, x: str | None = None, **choice: Unpack[Ch
 
     dense = numeric and len(values) > MOST_TICKS
     places = dict(zip(values, values if dense else _positions(values), strict=True))
-    step = 0 if dense else min(0.09, 0.6 / len(shown.methods))
     columns = 2 if len(groups) == 4 else min(3, len(groups))
     shown.notes.append(BARS)
     size = (2.3, 2.9 if len(groups) <= 3 else 2.1)
@@ -87,7 +91,7 @@ def measure(result: Any, name: str, *, x: str | None = None, **choice: Unpack[Ch
         cells, at = [own[v] for v in values if v in own], np.array([places[v] for v in values if v in own], float)
         for rank, (method, style) in enumerate(shown.looks.items()):
             style = style | ({} if numeric else {"linestyle": "none"}) | ({"markersize": 2.5} if len(at) > 20 else {})
-            shift = step * (rank - (len(shown.methods) - 1) / 2)
+            shift = 0 if dense else _shift(shown, rank)
             axes.errorbar(at + shift, *_with_bars(shown, name, cells, method), elinewidth=0.8, **style)
         if target is not None:
             axes.axhline(target, zorder=1, **GUIDE)
@@ -143,7 +147,7 @@ def heat_map(result: Any, name: str = "coverage", **choice: Unpack[Choice]) -> F
         colours, norm = "viridis", scale(np.nanmin(values), np.nanmax(values))
     off = shown.summary.off_nominal if name == "coverage" else set()
     shown.notes += ["dots mark coverage off nominal" * bool(off), "grey is no value" * bool(np.isnan(values).any())]
-    columns = min(len(values), 2 if len(values) <= 4 else 3 if len(values) <= 9 else 4)
+    columns = min(len(values), {4: 2, 7: 4, 8: 4, 10: 5}.get(len(values), 3))
     figure, grid = canvas.panels(
         len(values), columns, (2.8, 3), _title(name, shown), shown.note, sharex=True, sharey=True
     )
@@ -162,8 +166,15 @@ def heat_map(result: Any, name: str = "coverage", **choice: Unpack[Choice]) -> F
             axis.set_ticks([side[key] for key in kept], names, fontsize=FONT - 2.5, rotation=90 * (axis is axes.xaxis))
     canvas.name_axes(grid, columns, ", ".join(sides[1]), ", ".join(sides[0]))
     bar = figure.colorbar(
-        drawn, ax=grid, shrink=0.6, aspect=35, pad=0.02, extend="neither" if target is None else "both"
+        drawn,
+        ax=grid,
+        shrink=0.6,
+        aspect=35,
+        pad=0.02,
+        extend="neither" if target is None else "min" if target else "both",
     )
+    if isinstance(norm, LogNorm):
+        canvas.make_logarithmic(bar.ax.yaxis)
     bar.set_label(_name(name), fontsize=FONT)
     bar.ax.tick_params(labelsize=FONT - 1)
     if name.endswith("coverage") and (norm.vmax or 0) > 1:
@@ -182,9 +193,10 @@ def calibration(result: Any, **choice: Unpack[Choice]) -> Figure:
     columns, title = min(3, len(shown.cells)), f"Calibration of intervals for {shown.parameter}"
     figure, grid = canvas.panels(len(shown.cells), columns, (2.3, 2.3), title, shown.note, sharex=True, sharey=True)
     for axes, cell in zip(grid, shown.cells, strict=True):
-        for method, style in shown.looks.items():
+        for rank, (method, style) in enumerate(shown.looks.items()):
+            at = np.array(levels) + _shift(shown, rank) * np.diff(levels).min()
             values, bars = zip(*(_with_bars(one, "coverage", [cell], method) for one in by_level), strict=True)
-            axes.errorbar(levels, np.hstack(values) - levels, np.hstack(bars), elinewidth=0.8, **style)
+            axes.errorbar(at, np.hstack(values) - levels, np.hstack(bars), elinewidth=0.8, **style)
         axes.axhline(0, zorder=1, **GUIDE)
         canvas.name_panel(axes, shown.name_of(cell), 90 // columns)
     canvas.name_axes(grid, columns, "Nominal level", "Coverage less nominal")

@@ -26,9 +26,9 @@ RUN_CAPTIONS = {
     "rmse": "The root mean squared error, which weighs bias and variance together.",
     "width": "The mean width of the intervals. Narrower is better only where coverage holds.",
     "power": "The share of attempted replicates that reject the null value. Where that value is true, it is the size.",
-    "distributions": "Each histogram is scaled to its own peak, and each panel leaves out the farthest 1% on each side.",
+    "distributions": "Each histogram is scaled to its own peak. A panel may cut off the farthest 1% on each side.",
     "intervals": "Every method sees the same data in a replicate. A gap is a replicate that failed.",
-    "zip_plot": "Intervals ranked by distance from the truth. Misses should begin at the line; a lean shows bias.",
+    "zip_plot": "Intervals at evenly spaced ranks of distance from the truth. Misses should begin at the dashed line.",
 }
 FIT_CAPTIONS = {
     "densities": "Each posterior, with its equal-tailed interval.",

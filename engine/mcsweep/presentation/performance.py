@@ -69,14 +69,15 @@ class Performance(Summary):
         remarks = [form.format(int(self[name][row])) for name, form in forms.items() if row in self.troubled[name]]
         return ", ".join(remarks + ["coverage off nominal"] * (flat and row in self.off_nominal))
 
-    def _column(self, measure: str, rows: range, marked: bool) -> Column:
+    def _column(self, measure: str, rows: list[int], marked: bool) -> Column:
         marks = self.off_nominal if marked and measure == "coverage" else ()
         return Column(measure, [self.figure(measure, row) + "*" * (row in marks) for row in rows], True)
 
     def tabulated(self, layout: Layout) -> Table:
-        rows, keys = self.rows[: layout.most_rows], [*self.settings, "parameter", "level", "method"]
+        keys = [*self.settings, "parameter", "level", "method"]
+        rows = self.grouped(keys[:-1])[: layout.most_rows]
         shown = keys if layout.flat else [*self.varying(keys[:-1]), "method"]
-        before = [Column(name, [setting(value) for value in self[name][: len(rows)]]) for name in shown]
+        before = [Column(name, [setting(self[name][row]) for row in rows]) for name in shown]
         counts = ["replicates", "failed", "warned"] if layout.flat else self.varying(["replicates"])
         after = [Column(name, [str(self[name][row]) for row in rows], True) for name in counts]
         if any(remarks := [self._remarks(row, layout.flat) for row in rows]) or layout.flat:
@@ -113,9 +114,10 @@ class Performance(Summary):
         return "; ".join(filter(None, parts))
 
     def _legend(self, measures: list[str], omitted: list[str]) -> list[str]:
+        comparisons = count(len(self.p_values), "comparison")
         lines = {
             "Figures are estimate (Monte Carlo standard error).": measures,
-            f"* Coverage is off nominal beyond Monte Carlo error, allowing for {count(len(self.p_values), 'comparison')}.": (
+            f"* Coverage is off nominal beyond Monte Carlo error, allowing for {comparisons}.": (
                 "coverage" in measures and self.off_nominal
             ),
             "failed: undefined, or raised an error. Left out of every measure but power.": self.troubled["failed"],

@@ -57,7 +57,7 @@ class Posterior(Summary):
         advice = {
             "undefined": "Undefined on these data: {}.",
             "stuck": "Stuck chains, for which no diagnostics exist: {}. Do not use these figures.",
-            "not converged": f"Not converged (R-hat above {POOR_RHAT}): {{}}. Do not use these figures: run longer chains.",
+            "not converged": f"Not converged (R-hat above {POOR_RHAT}): {{}}. Do not use these: run longer chains.",
             "low ESS": f"Poorly mixed (ESS below {POOR_ESS}): {{}}. The limits are imprecise: run longer chains.",
         }
         found: dict[str, dict[str, None]] = {}
@@ -77,9 +77,7 @@ class Posterior(Summary):
         return f"Fit to {data['file'] or 'the data'}; {count(data['rows'], 'row')} used, {left_out}"
 
     def tabulated(self, layout: Layout) -> Table:
-        parameters, levels = self.values("parameter"), self.values("level")
-        rows = sorted(self.rows, key=lambda row: (parameters.index(self["parameter"][row]), self["level"][row]))
-        rows = rows[: layout.most_rows]
+        levels, rows = self.values("level"), self.grouped(["parameter", "level"])[: layout.most_rows]
         keys = ["parameter", *["level"] * (layout.flat or len(levels) > 1), "method"]
         columns = [Column(name, [setting(self[name][row]) for row in rows]) for name in keys]
         if self.truth:

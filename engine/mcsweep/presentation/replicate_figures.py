@@ -15,9 +15,10 @@ from mcsweep.storage.arrays import as_floats
 from mcsweep.storage.design import CellKey, Series
 
 FIELDS = ["truth", "estimate", "lower", "upper"]
-MOST_CELLS, MOST_PANELS = 12, 40
+MOST_CELLS, MOST_PANELS, ZIP_LINES = 12, 40, 250
 COVERS: dict[str, Any] = {"color": "#9DB9CE", "linewidth": 0.9}
 MISSES: dict[str, Any] = {"color": "#A63603", "linewidth": 1.3}
+NOMINAL: dict[str, Any] = GUIDE | {"linestyle": "--"}
 Rows = dict[tuple[CellKey, str], np.ndarray]  # fields by replicates, with NaN where a replicate failed
 
 
@@ -26,7 +27,7 @@ def _first_replicates(result: Any, shown: Selection, most: int) -> Rows:
     if not design or design.summary_only:
         raise NothingToDraw("this figure needs each replicate's row. Run the study without --summary-only.")
     most = min(most, design.replicates)
-    shown.notes.insert(0, f"first {most:,} of {design.replicates:,} replicates" * (most < design.replicates))
+    shown.notes.append(f"first {most:,} of {design.replicates:,} replicates" * (most < design.replicates))
     rows = {(cell, method): np.full((len(FIELDS), most), np.nan) for cell in shown.cells for method in shown.methods}
     for part, table in result.parts(FIELDS, set(shown.cells), most):
         fields, slot = [as_floats(table[name]).reshape(part.replicates, -1) for name in FIELDS], 0
@@ -39,12 +40,16 @@ def _first_replicates(result: Any, shown: Selection, most: int) -> Rows:
     return rows
 
 
+def _subtract_truth(rows: Rows) -> None:
+    for fields in rows.values():
+        fields -= fields[0].copy()
+
+
 def _centre_if_truth_varies(rows: Rows, name: str) -> str:
     """Returns the name of what the rows then hold."""
     if all(len(np.unique(fields[0][np.isfinite(fields[0])])) < 2 for fields in rows.values()):
         return name
-    for fields in rows.values():
-        fields -= fields[0].copy()
+    _subtract_truth(rows)
     return f"{name} less truth"
 
 
@@ -60,7 +65,8 @@ def distributions(result: Any, **choice: Unpack[Choice]) -> Figure:
     for axes, cell in zip(grid, shown.cells, strict=True):
         own = [rows[cell, method] for method in shown.methods]
         truth = np.fmax.reduce([fields[0] for fields in own], axis=None)
-        edges = np.linspace(*canvas.bulk_of([np.array([truth]), *(fields[1] for fields in own)], 0.01), 61)
+        bins = int(np.clip(1.5 * own[0].shape[1] ** 0.5, 15, 60))
+        edges = np.linspace(*canvas.bulk_of([np.array([truth]), *(fields[1] for fields in own)], 0.01), bins + 1)
         for row, (fields, style) in enumerate(zip(own, shown.looks.values(), strict=True)):
             if (estimates := fields[1][np.isfinite(fields[1])]).size:
                 counts = np.histogram(estimates, edges)[0]
@@ -68,19 +74,19 @@ def distributions(result: Any, **choice: Unpack[Choice]) -> Figure:
                 axes.stairs(
                     heights, edges, baseline=row + 0.3, fill=True, color=style["color"], alpha=0.55, linewidth=0
                 )
-                axes.plot(estimates.mean(), row + 0.3, **style | {"markersize": 5.5, "mec": "black", "mew": 0.6})
+                axes.plot(estimates.mean(), row + 0.3, **style | canvas.RINGED)
         axes.axvline(truth, **GUIDE)
         axes.set_xlim(edges[0], edges[-1])
         canvas.name_rows(axes, shown.methods)
         canvas.name_panel(axes, shown.name_of(cell), 36)
     canvas.name_axes(grid, columns, quantity)
-    canvas.legend(figure, {"truth": GUIDE, "mean estimate": {"marker": "o", "color": "w", "mec": "k", "markersize": 5}})
+    canvas.legend(figure, {"truth": GUIDE, "mean estimate": canvas.MEAN_KEY})
     return figure
 
 
 def _cells_by_methods(shown: Selection, title: str, **sharing: Any) -> tuple[Figure, Iterator[tuple[Axes, Any]]]:
     columns = len(shown.methods)
-    names = [canvas.label(shown.name_of(cell), 20, 6) for cell in shown.cells]
+    names = [canvas.label(shown.name_of(cell), 14, 8) for cell in shown.cells]
     height = max(1.35 if len(names) > 2 else 2.2, 0.2 * max(name.count("\n") for name in names))
     figure, grid = canvas.panels(len(names) * columns, columns, (1.7, height), title, shown.note, **sharing)
     for axes, method in zip(grid, shown.methods, strict=False):
@@ -106,7 +112,7 @@ def intervals(result: Any, **choice: Unpack[Choice]) -> Figure:
     quantity = _centre_if_truth_varies(rows, "Interval")
     title = f"{percent(shown.level)} intervals for {shown.parameter}"
     figure, panels = _cells_by_methods(shown, title, sharex=True, sharey="row")
-    missed = MISSES | {"marker": "x", "markersize": 4}
+    missed: dict[str, Any] = MISSES | {"marker": "x", "markersize": 4}
     for axes, (cell, method) in panels:
         truth, _, lower, upper = rows[cell, method]
         at, misses = np.arange(len(truth)), (truth < lower) | (upper < truth)
@@ -125,24 +131,25 @@ def intervals(result: Any, **choice: Unpack[Choice]) -> Figure:
 def zip_plot(result: Any, **choice: Unpack[Choice]) -> Figure:
     """Intervals ranked by how many half-widths their middle is from the truth, so that the misses are at the top."""
     shown, rows = _interval_rows(result, choice, 2000)
-    for fields in rows.values():
-        fields -= fields[0].copy()
+    _subtract_truth(rows)
     title = f"Zip plot of {percent(shown.level)} intervals for {shown.parameter}"
     figure, panels = _cells_by_methods(shown, title, sharex="row", sharey=True)
     for axes, (cell, method) in panels:
         lower, upper = rows[cell, method][2:, np.isfinite(rows[cell, method][2])]
         with np.errstate(all="ignore"):
             order = np.argsort(np.nan_to_num(abs(lower + upper) / (upper - lower)), kind="stable")
-        lower, upper, edges = lower[order], upper[order], np.linspace(0, 100, len(order) + 1)
-        centiles, misses = (edges[1:] + edges[:-1]) / 2, (lower > 0) | (upper < 0)
+        drawn = min(len(order), ZIP_LINES)
+        centiles = 100 * (np.arange(drawn) + 0.5) / max(1, drawn)
+        order = order[(centiles / 100 * len(order)).astype(int)]
+        lower, upper = lower[order], upper[order]
+        misses, thickness = (lower > 0) | (upper < 0), min(1.5, 110 / max(1, drawn))
         for these, style in ((~misses, COVERS), (misses, MISSES)):
-            thickness = np.clip(100 / len(edges), 0.25, 1.5)
-            axes.hlines(centiles[these], lower[these], upper[these], style["color"], lw=thickness, rasterized=True)
-        axes.axvline(0, color="black", linewidth=0.6)
-        axes.axhline(100 * shown.level, **GUIDE)
+            axes.hlines(centiles[these], lower[these], upper[these], style["color"], lw=thickness)
+        axes.axvline(0, **GUIDE)
+        axes.axhline(100 * shown.level, **NOMINAL)
         axes.set(xlim=_limits(shown, rows, cell, 0.01), ylim=(0, 100), yticks=[0, 50, 100])
         if not len(order):
             canvas.say_empty(axes, "no intervals")
     canvas.name_axes(figure.axes, len(shown.methods), "Interval less truth", "Centile")
-    canvas.legend(figure, {"covers": COVERS, "misses": MISSES, f"nominal {percent(shown.level)}": GUIDE})
+    canvas.legend(figure, {"covers": COVERS, "misses": MISSES, f"nominal {percent(shown.level)}": NOMINAL})
     return figure

@@ -45,7 +45,7 @@ class Selection:
         self.methods = able[:MOST_METHODS]
         self.cells = list(dict.fromkeys(cell for cell, _ in self.rows))
         self.varying = summary.varying(summary.settings, rows)
-        self.notes = [settings({name: where[name] for name in where if name not in self.varying})]
+        self.notes = [self.name_of(self.cells[0], [name for name in summary.settings if name not in self.varying])]
         if len(able) > MOST_METHODS:
             self.notes.append(f"the first {MOST_METHODS} of {len(able)} methods")
         everyone = summary.values("method")  # so that a method looks the same in every figure

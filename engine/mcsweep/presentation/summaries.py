@@ -37,6 +37,13 @@ class Summary:
         column = self[name]
         return [row for row in (self.rows if rows is None else rows) if column[row] is not None]
 
+    def grouped(self, names: list[str]) -> list[int]:
+        """Every row, with those that agree in these columns brought together."""
+        groups: dict[tuple, list[int]] = {}
+        for row, key in enumerate(zip(*(self[name] for name in names), strict=True)):
+            groups.setdefault(key, []).append(row)
+        return [row for rows in groups.values() for row in rows]
+
     @property
     def main_level(self) -> float:
         return min(self.values("level"), key=lambda level: abs(level - 0.95))
