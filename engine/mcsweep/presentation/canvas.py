@@ -19,7 +19,7 @@ from mcsweep.presentation.wording import printable
 
 # Okabe and Ito's palette without its yellow, and then three of Tol's.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222", "#332288", "#999933", "#882255")
-MARKERS = "os^Dv<>PX*h"
+MARKERS = "os^dv<>PX*h"
 DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2)))
 GREY = "#555555"
 GUIDE: dict[str, Any] = {"color": "black", "linewidth": 0.8}  # the truth, or the nominal

@@ -64,7 +64,7 @@ def _positions(values: list[Any]) -> np.ndarray:
 
 def _shift(shown: Selection, rank: int) -> float:
     """Sideways, as a share of the smallest gap, so that methods' bars do not hide each other."""
-    return min(0.06, 0.5 / len(shown.methods)) * (rank - (len(shown.methods) - 1) / 2)
+    return min(0.075, 0.6 / len(shown.methods)) * (rank - (len(shown.methods) - 1) / 2)
 
 
 def measure(result: Any, name: str, *, x: str | None = None, **choice: Unpack[Choice]) -> Figure:
