@@ -112,10 +112,10 @@ def test_a_long_table_is_cut_and_its_exports_are_not():
 def test_every_format_has_the_same_figures(run, tmp_path):
     rows = list(csv.DictReader(io.StringIO(run.to_csv(tmp_path / "a.csv"))))
     assert (tmp_path / "a.csv").read_text() == run.to_csv()
-    assert rows[1]["notes"] == "coverage off nominal"
+    assert rows[1]["notes"] == "coverage off nominal" and rows[1]["width_difference"] in run.to_markdown()
     for row, exact in zip(rows, run.summary.to_pylist(), strict=True):
         assert (row["n"], row["sigma2"], row["method"]) == (str(exact["n"]), "15", exact["method"])
-        for name in ("bias", "coverage", "width_difference"):
+        for name in ("bias", "coverage", "width"):
             assert abs(float(row[name].split()[0]) - exact[name]) <= exact[f"{name}_mcse"]
             for text in (run.to_markdown(), run.to_latex().replace("$-$", "-"), run._repr_html_()):
                 assert row[name] in text

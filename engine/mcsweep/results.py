@@ -51,10 +51,11 @@ class Result:
     def __repr__(self) -> str:
         if not self.complete:
             return f"<unfinished run in {self.folder}>"
-        return formats.as_text(self.view.tabulated(Layout(most_rows=PRINTED_ROWS, narrow=True)))
+        return formats.as_text(self.view.tabulated(Layout(most_rows=PRINTED_ROWS, width=formats.WIDTH)))
 
     def _repr_html_(self) -> str | None:
-        return formats.as_html(self.view.tabulated(Layout(most_rows=PRINTED_ROWS))) if self.complete else None
+        layout = Layout(most_rows=PRINTED_ROWS, width=formats.HTML_WIDTH)
+        return formats.as_html(self.view.tabulated(layout)) if self.complete else None
 
     def to_csv(self, path: files.Folder | None = None, *, measures: Names = None) -> str:
         """The summary as text, also written to `path` if one is given. `measures` is a list of names, or "all"."""
@@ -66,7 +67,7 @@ class Result:
 
     def to_latex(self, path: files.Folder | None = None, *, measures: Names = None) -> str:
         """As `to_csv`, as a tabular for the booktabs package."""
-        return _written(formats.as_latex(self.view.tabulated(Layout(measures))), path)
+        return _written(formats.as_latex(self.view.tabulated(Layout(measures, width=formats.WIDTH))), path)
 
 
 def _written(text: str, path: files.Folder | None) -> str:

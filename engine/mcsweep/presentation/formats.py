@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from mcsweep.presentation.wording import printable
 
-WIDTH = 116  # of a terminal
+WIDTH, HTML_WIDTH = 116, 140  # the characters that fit across a terminal or a sheet of paper, and a browser
 LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"{{{c}}}" for c in "[]*"}  # these three would be options of \\
 LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", '"': r'\texttt{"}', "`": r"\textasciigrave{}"}

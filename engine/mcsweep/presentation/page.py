@@ -11,7 +11,7 @@ import jinja2
 
 from mcsweep.presentation import canvas, figures
 from mcsweep.presentation.findings import RunFindings, fit_findings
-from mcsweep.presentation.formats import as_html
+from mcsweep.presentation.formats import HTML_WIDTH, as_html
 from mcsweep.presentation.posterior import Posterior
 from mcsweep.presentation.summaries import Layout
 from mcsweep.presentation.wording import percent, printable, setting, settings, some
@@ -117,7 +117,7 @@ def report_files(result: Any, title: str) -> dict[str, bytes]:
         undrawn=some(parameters[MOST_PARAMETERS:], 10),
         summary_only=result.manifest["study"].get("summary_only"),
         traceback=result.traceback.splitlines() if is_fit else [],
-        table=as_html(summary.tabulated(Layout(most_rows=MOST_ROWS))),
+        table=as_html(summary.tabulated(Layout(most_rows=MOST_ROWS, width=HTML_WIDTH))),
         full_table=as_html(summary.tabulated(Layout("all", MOST_ROWS))),
     )
     pictures = [*forest, *(picture for group in groups.values() for picture in group)]

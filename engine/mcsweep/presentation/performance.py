@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from mcsweep.columns import MEASURES, SERIES_KEYS
 from mcsweep.messages import count
-from mcsweep.presentation.formats import WIDTH, Column, Table, width_of
+from mcsweep.presentation.formats import Column, Table, width_of
 from mcsweep.presentation.summaries import POOR_ESS, Layout, Summary, chosen
 from mcsweep.presentation.wording import percent, setting, settings, with_mcse
 
@@ -94,7 +94,7 @@ class Performance(Summary):
         figures = [self._column(name, rows, not layout.flat) for name in measures]
         for name in lesser:
             column = self._column(name, rows, not layout.flat)
-            if not layout.narrow or width_of([*before, *figures, column, *after]) <= WIDTH:
+            if not layout.width or width_of([*before, *figures, column, *after]) <= layout.width:
                 figures.append(column)
         names = [column.name for column in figures]
         notes = self.cut_note(layout) + self._legend(names, [name for name in lesser if name not in names])

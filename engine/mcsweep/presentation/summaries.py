@@ -14,7 +14,7 @@ Names = str | Sequence[str] | None
 class Layout(NamedTuple):
     measures: Names = None
     most_rows: int | None = None
-    narrow: bool = False  # leave out the lesser measures that would not fit a terminal
+    width: int | None = None  # in characters: lesser measures that would not fit are left out
     flat: bool = False  # for programs: every key is a column, and figures carry no marks
 
 
