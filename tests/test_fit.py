@@ -200,3 +200,22 @@ def test_the_built_in_chains_start_apart(method):
 def test_one_chain_has_no_rhat():
     row = fit(methods={"gibbs": GIBBS}, chains=1).summary.to_pylist()[0]
     assert row["rhat"] is None and row["ess_bulk"] > 100
+
+
+@pytest.mark.parametrize("value", [0.1, 3.0, 1e9 + 0.7])
+def test_an_improper_posterior_is_undefined(value):
+    prior = {"prior_mean": value, "prior_sd": 1, "d": 1, "a": [1, 5]}
+    fitted = mcsweep.fit({"seed": 1, "data": {"y": [value] * 7}, "methods": {"gibbs_hierarchical": prior}})
+    variances = [row["estimate"] for row in fitted.summary.to_pylist() if row["parameter"] == "sigma2"]
+    assert variances[0] is None and variances[1] > 0.001
+    assert "undefined" in repr(fitted)
+
+
+def test_a_p_value_alone_is_kept_and_shown():
+    @mcsweep.method("theta", compiled=False)
+    def sign_test(y):
+        return mcsweep.estimate(p_value=2 * 0.5 ** (y > 0).sum())
+
+    fitted = mcsweep.fit({"data": {"y": [1.0, 2, 3, 4, 5]}, "methods": [sign_test]})
+    assert fitted.summary["p_value"].to_pylist() == [0.0625]
+    assert "0.0625" in repr(fitted) and "undefined" not in repr(fitted)

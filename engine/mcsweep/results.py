@@ -113,16 +113,10 @@ class RunResult(Result):
         cells, tables, places = {cell: place for place, cell in enumerate(design.cells)}, [], []
         for part, table in self.parts():
             tables.append(arrays.decoded(table))
-            if len(self._plans) > 1:
-                slots = [
-                    cells[cell] * design.replicates + np.arange(start, stop) for cell, start, stop in part.segments
-                ]
-                places.append(
-                    (
-                        np.concatenate(slots)[:, None] * len(series)
-                        + [series[one] for one in design.series(part.methods)]
-                    ).ravel()
-                )
+            if len(self._plans) > 1:  # a single plan's rows are in order already
+                slots = [cells[cell] * design.replicates + np.arange(*span) for cell, *span in part.segments]
+                own = [series[one] for one in design.series(part.methods)]
+                places.append(np.add.outer(np.concatenate(slots) * len(series), own).ravel())
         table = pa.concat_tables(tables)
         return table.take(arrays.numbers(np.argsort(np.concatenate(places), kind="stable"))) if places else table
 
@@ -157,13 +151,8 @@ class FitResult(Result):
     def stored(cls, folder: Path, manifest: dict[str, Any]) -> "FitResult":
         names = [Path(name) for name in files.FILES_OF[manifest["kind"]]]
         tables = {name.stem: files.read_table(folder / name) for name in names if name.suffix == ".parquet"}
-        traceback = folder / files.TRACEBACK
-        return cls(
-            manifest,
-            tables,
-            traceback.read_text("utf-8") if traceback in map(folder.joinpath, names) and traceback.exists() else "",
-            folder,
-        )
+        has_traceback = manifest["kind"] == "replay" and (folder / files.TRACEBACK).exists()
+        return cls(manifest, tables, (folder / files.TRACEBACK).read_text("utf-8") if has_traceback else "", folder)
 
     @cached_property
     def view(self) -> Posterior:

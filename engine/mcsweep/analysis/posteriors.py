@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mcsweep.columns import ESTIMATE, FIELDS, LOWER, SE, UPPER
+from mcsweep.columns import FIELDS, LOWER, ROW, SE
 from mcsweep.declare.results import ABSENT, STUDENT_T, Estimate
 from mcsweep.errors import InputError
 from mcsweep.kernels.draws import write_draws
 from mcsweep.kernels.intervals import MEMO_SIZE, write_estimate
 from mcsweep.storage import arrays
 
-FIGURES = ("level", "estimate", "se", "lower", "median", "upper", "mcse", "ess_bulk", "ess_tail", "rhat")
+FIGURES = ("level", "estimate", "se", "lower", "median", "upper", "mcse", "ess_bulk", "ess_tail", "rhat", "p_value")
 
 
 class Fitted(NamedTuple):
@@ -80,29 +80,23 @@ def summarise_fit(fitted: list[Fitted], levels: Sequence[float]) -> tuple[dict[s
             laws.setdefault(one.method, {})[one.parameter] = law | {"posterior": one.posterior}
             extra = {"median": _median(one.results[0])} if one.posterior else {}
         for level, row in zip(levels, rows, strict=True):
-            own = {
-                "level": level,
-                "estimate": row[ESTIMATE],
-                "se": row[SE],
-                "lower": row[LOWER],
-                "upper": row[UPPER],
-            } | extra
+            own = dict(zip(ROW, row, strict=True)) | extra | {"level": level}
             figures.append([float(own.get(name, math.nan)) for name in FIGURES])
     summary = {
         key: arrays.repeated([getattr(one, key) for one in fitted], "str", len(levels))
         for key in ("method", "parameter")
     }
     summary |= dict(zip(FIGURES, map(arrays.numbers, np.array(figures).T), strict=True))
+    if summary["p_value"].null_count == len(figures):
+        del summary["p_value"]
     shapes = {}
     for method, by_parameter in sampled.items():
         if len(found := {draws.shape for draws in by_parameter.values()}) > 1:
             raise InputError(f"{method} must return as many draws of each of its parameters.")
         shapes[method] = found.pop()
     described = {m: {"chains": c, "draws": d, "parameters": list(sampled[m])} for m, (c, d) in shapes.items()}
-    return {"summary": arrays.table(summary), "draws": _draws_table(sampled, shapes)}, {
-        "draws": described,
-        "laws": laws,
-    }
+    tables = {"summary": arrays.table(summary), "draws": _draws_table(sampled, shapes)}
+    return tables, {"draws": described, "laws": laws}
 
 
 def _draws_table(sampled: dict[str, dict[str, np.ndarray]], shapes: dict[str, tuple[int, int]]) -> pa.Table:

@@ -60,7 +60,8 @@ def gibbs(state: Any, stats: Regression, prior: Prior, noise: Any) -> Any:
 
 
 def start_hierarchical(stats: Regression, prior: HierarchicalPrior, spread: float) -> tuple[float, float, float, float]:
-    sigma2 = (stats.rss / stats.n if stats.rss > 0 else prior.d) * exp(2 * spread)
+    improper = stats.rss == 0 and 2 * prior.a <= stats.n - 1  # data with no scatter then pull sigma2 down to 0
+    sigma2 = (stats.rss / stats.n if stats.rss > 0 else math.nan if improper else prior.d) * exp(2 * spread)
     return stats.slope, sigma2, sigma2, (prior.c + prior.a) / (prior.d + sigma2)
 
 

@@ -32,5 +32,7 @@ def least_squares(x: Any, y: Any, flat_priors: int = 0) -> Regression:
     inverse = 1 / sxx if sxx != 0 else 0.0
     left, squares = _residual_products(floats(x), floats(y), n, (sxy * inverse,))
     keep_alive((x, y))
-    rss = squares - left * left * inverse
-    return Regression(float(n - flat_priors), sxx, sxy * inverse + left * inverse, 0.0 if rss < 0 else rss)
+    rss = squares - left * left * inverse  # if next to nothing remains, the fit is exact and the rest is rounding
+    return Regression(
+        float(n - flat_priors), sxx, sxy * inverse + left * inverse, 0.0 if rss < 1e-14 * squares else rss
+    )

@@ -10,13 +10,14 @@ from mcsweep.presentation.summaries import POOR_ESS, Layout, Summary, chosen
 from mcsweep.presentation.wording import last_place, leading_place, percent, rounded, setting, settings, some
 
 POOR_RHAT = 1.01
-FIGURES = ("estimate", "se", "lower", "median", "upper", "mcse", "ess_bulk", "ess_tail", "rhat")
+FIGURES = ("estimate", "se", "lower", "median", "upper", "mcse", "ess_bulk", "ess_tail", "rhat", "p_value")
 
 
 class Posterior(Summary):
     def __init__(self, table: pa.Table, manifest: dict[str, Any]) -> None:
         super().__init__(table)
         self.manifest, self.study = manifest, manifest["study"]
+        self.figures = [name for name in FIGURES if name in table.column_names]
         self.truth: dict[str, float] = self.study.get("truth", {})
 
     def rows_of(self, parameter: str, level: float) -> dict[str, int]:
@@ -31,6 +32,8 @@ class Posterior(Summary):
 
     def figure(self, name: str, row: int) -> str:
         value, mcse, lower, upper = (self[column][row] for column in (name, "mcse", "lower", "upper"))
+        if name == "p_value" and value is not None:
+            return f"{value:.3g}"
         if value is None or name in ("ess_bulk", "ess_tail", "rhat"):
             return rounded(value, -3 if name == "rhat" else 0)
         spread = self["se"][row] or (None not in (lower, upper) and (upper - lower) / 4)
@@ -44,7 +47,7 @@ class Posterior(Summary):
         return self.figure("estimate", row) + limits * (self["lower"][row] is not None)
 
     def problem(self, row: int) -> str:
-        if self["estimate"][row] is None and self["lower"][row] is None:
+        if all(self[name][row] is None for name in self.figures):
             return "undefined"
         if not (chains := self.chains_of(row)):
             return ""
@@ -83,11 +86,11 @@ class Posterior(Summary):
         if self.truth:
             truths = [self.truth.get(self["parameter"][row]) for row in rows]
             columns.insert(1, Column("truth", ["" if value is None else f"{value:.6g}" for value in truths], True))
-        group, names = len(columns) - 1, [name for name in FIGURES if self.having(name)]
+        group, names = len(columns) - 1, [name for name in self.figures if self.having(name)]
         if layout.measures is None:
             names = [name for name in names if name != "median"]
         elif layout.measures != "all":
-            names = chosen("measure", layout.measures, FIGURES)
+            names = chosen("measure", layout.measures, self.figures)
         columns += [Column(name, [self.figure(name, row) for row in rows], True) for name in names]
         warned = self.manifest["messages"]
         remarks = [self.problem(row) or "warned" * (self["method"][row] in warned) for row in rows]
