@@ -6,6 +6,8 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -87,21 +89,28 @@ def _execute(options: dict[str, Any]) -> None:
     command, style = options.pop("command"), options.pop("format", "text")
     if command == "list":
         for row in mcsweep.catalog().to_pylist():
-            print("{kind} {name}: {description}\n    parameters: {parameters}".format(**row))
-            print(f"    settings:   {row['settings'] or 'none'}\n")
+            _print("{kind} {name}: {description}\n    parameters: {parameters}".format(**row))
+            _print(f"    settings:   {row['settings'] or 'none'}\n")
         return
     source = options.pop("source")
     if command in ("run", "fit"):
         options.setdefault("out", Path("results", Path(source).stem))
     result = getattr(mcsweep, command)(source, **options)
     if command in ("report", "status"):
-        print(result)
+        _print(result)
     elif result.complete:
-        print(result if style == "text" else getattr(result, f"to_{style}")().rstrip("\n"))
+        _print(result if style == "text" else getattr(result, f"to_{style}")().rstrip("\n"))
         if getattr(result, "traceback", ""):
             say(result.traceback.rstrip())
         if "out" in options:
             say(f"Stored in {options['out']}")
+
+
+def _print(result: object) -> None:
+    try:
+        print(result, flush=True)
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -109,25 +118,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     if "" not in sys.path:
         sys.path.append("")  # "package.module:name" may be in the working folder
-    for number_ in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number_, _interrupted)
+    arguments = sys.argv[1:] if arguments is None else arguments
+    again = "run this again" + (" without --overwrite" if "--overwrite" in arguments and "run" in arguments[:1] else "")
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, partial(_interrupted, again))
     gc.set_threshold(50_000)  # imports make many objects and little garbage
     try:
         _execute(vars(_parser().parse_args(arguments)))
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, RunError) as error:
         say(f"mcsweep: {error}")
         return 2 if isinstance(error, InputError) else 1
     except (OSError, MemoryError) as error:
-        say(f"mcsweep: {type(error).__name__}: {error}. Finished work is kept: mend that, and run this again.")
+        say(f"mcsweep: {type(error).__name__}: {error}. Finished work is kept: mend that, and {again}.")
         return 1
     gc.freeze()  # spares a last collection
     return 0
 
 
-def _interrupted(*_: Any) -> NoReturn:
+def _interrupted(again: str, *_: Any) -> NoReturn:
     """Stop at once. Stored files are always whole, so there is nothing to finish, and worker processes follow."""
-    os.write(2, b"\nmcsweep: interrupted. Finished work is kept: the same command carries on.\n")
+    with suppress(OSError):  # Ctrl-C may have stopped a reader such as `tee` first
+        os.write(2, f"\nmcsweep: interrupted. Finished work is kept: {again} to carry on.\n".encode())
     os._exit(130)

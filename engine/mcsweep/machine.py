@@ -1,8 +1,10 @@
-"""What this process has been given: processors and memory."""
+"""What this process has been given: processors and memory, and the processes beside it."""
 
 import os
 import platform
+import zlib
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from mcsweep.errors import InputError
@@ -32,6 +34,24 @@ def memory() -> int:
 def require_memory(needed: float, what: str, fix: str) -> None:
     if needed > 2**28 and needed > 0.8 * memory():
         raise InputError(f"{what} would take {size(needed)} of memory, and this machine has {size(memory())}. {fix}")
+
+
+@cache
+def host() -> str:
+    """A short name for the machine, or the container, within which a process's number means one process."""
+    namespace = ""
+    with suppress(OSError):
+        namespace = str(Path("/proc/self/ns/pid").readlink())
+    return f"{zlib.crc32(ascii((platform.node(), namespace)).encode()):08x}"
+
+
+def is_running(process: int) -> bool:
+    import psutil
+
+    try:
+        return bool(psutil.Process(process).status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error as error:
+        return not isinstance(error, psutil.NoSuchProcess)
 
 
 def describe() -> dict[str, object]:

@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 from mcsweep import machine
 from mcsweep.analysis.summary import summarise_run
 from mcsweep.declare.settings import Bounds, Setting
-from mcsweep.errors import InputError, located
+from mcsweep.errors import InputError, RunError, located
 from mcsweep.kernels.parallel import usable_threads
 from mcsweep.messages import count, say
 from mcsweep.results import RunResult
@@ -21,6 +21,7 @@ from mcsweep.running import cluster
 from mcsweep.running.local import Done, run_locally
 from mcsweep.running.pilot import check_memory
 from mcsweep.running.planning import Workforce, plan_in_folder, plan_in_memory
+from mcsweep.running.shipping import packed
 from mcsweep.running.worker import Worker
 from mcsweep.storage import files
 from mcsweep.storage.plan import Part, Plan
@@ -69,7 +70,7 @@ def run(
             client = stack.enter_context(cluster.connected(scheduler, folder.path if folder else None))
             cores = list(client.nthreads().values())
             workforce = Workforce(min(cores, default=1) if compiled else 1, max(2, len(cores)), shards)
-            do = partial(cluster.run_on_cluster, client, checked, threads=most_threads)
+            do = partial(cluster.run_on_cluster, client, packed(checked), threads=most_threads)
         with located(spec.name):
             simulator = worker.simulator
             plans = (
@@ -79,9 +80,9 @@ def run(
             )
         store = folder or MemoryFolder()
         missing = {place: part for place, part in enumerate(all_parts(plans)) if not store.receipt(part)}
-        if folder and missing:
-            _reopen(folder, plans, list(missing.values()), shards if shard else None)
         mine = [part for place, part in missing.items() if shard_of(place, shards) == share]
+        if folder and missing:
+            _reopen(folder, plans, mine, shards if shard else None)
         with _progress(mine) as done:
             do(mine, store, done)
 
@@ -106,10 +107,9 @@ def _read_shard(shard: Any, overwrite: bool, folder: RunFolder | None) -> tuple[
     return int(found[1]), int(found[2])
 
 
-def _reopen(folder: RunFolder, plans: list[Plan], missing: list[Part], shards: int | None) -> None:
-    folder.reopen()
-    folder.write_manifest(plans)
-    for part in missing:
+def _reopen(folder: RunFolder, plans: list[Plan], mine: list[Part], shards: int | None) -> None:
+    folder.reopen(plans[-1].design)
+    for part in mine:
         folder.discard_damaged(part)
     if shards:
         folder.note_shards(shards)
@@ -133,24 +133,25 @@ def _progress(parts: list[Part]) -> Iterator[Done]:
 
 def _finish(folder: RunFolder, plans: list[Plan], started: float) -> RunResult:
     """Write the summary if every part is done. Another run may have extended the study meanwhile."""
-    plans = folder.plans() or plans
+    ours, plans = plans[0].token, folder.plans()
+    if not plans or plans[0].token != ours:
+        raise RunError(f"{folder.path} has been overwritten or removed during this run.")
     parts = list(all_parts(plans))
     receipts = [receipt for part in parts if (receipt := folder.receipt(part))]
     if len(receipts) < len(parts):
         say(f"{len(receipts):,} of {count(len(parts), 'part')} are done. The last run to finish writes the summary.")
         return RunResult(plans, folder, None)
-    if folder.is_complete(plans):
-        return RunResult.stored(folder, plans)
+    folder.tidy()
+    if (summary := folder.summary(plans[-1].design)) is not None:
+        return RunResult(plans, folder, summary)
     summary = summarise_run(plans[-1].design, parts, folder)
     timings = {
         "last_run_seconds": round(time.perf_counter() - started, 3),
         "thread_seconds": round(sum(receipt.seconds * receipt.threads for receipt in receipts), 3),
         "parts": len(parts),
     }
-    folder.write_manifest(plans, timings)
-    files.write_table(summary, folder.path / files.SUMMARY)
-    if len(folder.plans()) > len(plans):
-        folder.reopen()
-    else:
-        folder.tidy()
+    folder.close(plans[-1].design, summary, timings)
+    if len(latest := folder.plans()) > len(plans):
+        folder.reopen(latest[-1].design)
+        return _finish(folder, latest, started)
     return RunResult(plans, folder, summary)

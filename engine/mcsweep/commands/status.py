@@ -12,6 +12,7 @@ from mcsweep.errors import InputError
 from mcsweep.messages import count, duration
 from mcsweep.storage import arrays, files
 from mcsweep.storage.estimates import setting_columns
+from mcsweep.storage.plan import Part
 from mcsweep.storage.runs import RunFolder, all_parts, shard_of
 
 ROWS_SHOWN = 12
@@ -33,7 +34,8 @@ class Status:
         done, missing = (sum(row[name] for row in rows) for name in ("done", "missing"))
         state = "complete" if self.complete else "incomplete"
         parts = f"{self.parts_done:,} of {count(self.parts, 'part')}"
-        lines = [f"{self.folder}: {state}. {parts} done, {done / (done + missing):.1%} of the results."]
+        share = 1000 * done // (done + missing) / 1000  # rounded down, so that 100% means all
+        lines = [f"{self.folder}: {state}. {parts} done, {share:.1%} of the results."]
         by_cell: dict[tuple[str, int], list[str]] = {}
         for row in rows:
             method, lacking, _ = row.pop("method"), row.pop("missing"), row.pop("done")
@@ -62,31 +64,37 @@ def _as_ranges(numbers: list[int]) -> str:
 
 def status(folder: files.Folder) -> Status:
     """What a run has done, what is missing, which shards to resubmit, and the time left."""
-    store = RunFolder(files.result_folder(folder))
+    try:
+        store = RunFolder(files.result_folder(folder))
+    except InputError as error:
+        if files.kind_of(files.as_path(folder, "the folder")):
+            raise
+        raise InputError(f"{error} A run that has only just started writes nothing until it has compiled.") from None
     if not (plans := store.plans()):
-        raise InputError(f"{store.path} is not a run. Give the folder that `run` wrote.")
+        raise InputError(f"{store.path} is not a run, or its parts/ folder is gone. Give the folder that `run` wrote.")
     design, shards = plans[-1].design, store.shards
+    parts = list(all_parts(plans))
     done: Counter = Counter()
-    parts = parts_done = 0
-    expected = taken = left = 0.0
-    unfinished = set()
-    for parts, part in enumerate(all_parts(plans), 1):
+    missing: dict[int, Part] = {}
+    expected = taken = 0.0
+    for place, part in enumerate(parts):
         if receipt := store.receipt(part):
-            parts_done, expected, taken = (
-                parts_done + 1,
-                expected + part.seconds,
-                taken + receipt.seconds * receipt.threads,
-            )
-            done.update(
-                {(cell, method): stop - start for cell, start, stop in part.segments for method in part.methods}
-            )
+            expected, taken = expected + part.seconds, taken + receipt.seconds * receipt.threads
+            for (cell, start, stop), method in itertools.product(part.segments, part.methods):
+                done[cell, method] += stop - start
         else:
-            left += part.seconds
-            unfinished |= {shard_of(parts - 1, shards)} if shards else set()
+            missing[place] = part
     counts = np.array([done[cell, label] for cell in design.cells for label in design.by_label], np.int64)
     columns = setting_columns(design, design.cells, len(design.methods))
     columns["method"] = arrays.repeated(list(design.by_label) * len(design.cells), "str")
     columns |= {"done": arrays.numbers(counts), "missing": arrays.numbers(design.replicates - counts)}
-    complete = parts == parts_done and store.is_complete(plans)
-    seconds = left * (taken / expected if expected else 1)
-    return Status(store.path, complete, parts, parts_done, arrays.table(columns), shards, sorted(unfinished), seconds)
+    return Status(
+        folder=store.path,
+        complete=not missing and store.summary(design) is not None,
+        parts=len(parts),
+        parts_done=len(parts) - len(missing),
+        summary=arrays.table(columns),
+        shards=shards,
+        shards_to_resubmit=sorted({shard_of(place, shards) for place in missing}) if shards else [],
+        seconds_left=sum(part.seconds for part in missing.values()) * (taken / expected if expected else 1),
+    )

@@ -11,11 +11,10 @@ from typing import Any
 from mcsweep.errors import InputError, RunError
 from mcsweep.messages import say
 from mcsweep.running.local import Done, folder_of
-from mcsweep.running.worker import do_remotely, pickled
+from mcsweep.running.worker import do_remotely
 from mcsweep.storage import files
 from mcsweep.storage.plan import Part
 from mcsweep.storage.runs import Outcome, Store
-from mcsweep.study.study import Study
 from mcsweep.versions import library_versions
 
 CONNECT_SECONDS, SEE_SECONDS, PARTS_QUEUED = 10, 5, 10_000
@@ -46,7 +45,7 @@ def connected(scheduler: Any, folder: Path | None) -> Iterator[Any]:
 
 
 def _check_workers(client: Any, folder: Path | None) -> None:
-    def look(marker: str | None, patience: float = SEE_SECONDS) -> tuple[dict[str, str], bool]:
+    def look(marker: str | None, patience: float) -> tuple[dict[str, str], bool]:
         """Sent whole, since the worker's mcsweep may be another, or absent."""
         deadline = time.monotonic() + patience  # a shared file system may be slow to show a new file
         while marker and not Path(marker).exists() and time.monotonic() < deadline:
@@ -62,7 +61,7 @@ def _check_workers(client: Any, folder: Path | None) -> None:
         if marker:
             marker.touch()
             stack.callback(marker.unlink, missing_ok=True)
-        answers = client.run(look, marker and str(marker))
+        answers = client.run(look, marker and str(marker), SEE_SECONDS)
     for address, (versions, sees) in answers.items():
         _check_versions(address, versions, library_versions())
         if not sees:
@@ -86,13 +85,16 @@ def _do(
 
     worker = get_worker()
     _check_versions(worker.address, library_versions(), versions)  # it may have joined since the start
-    return do_remotely(study, part, folder, min(worker.state.nthreads, most_threads or worker.state.nthreads))
+    threads = min(worker.state.nthreads, most_threads or worker.state.nthreads)
+    return do_remotely(study, part, folder, threads, elsewhere=True)
 
 
-def run_on_cluster(client: Any, study: Study, parts: list[Part], store: Store, done: Done, threads: int | None) -> None:
+def run_on_cluster(client: Any, study: bytes, parts: list[Part], store: Store, done: Done, threads: int | None) -> None:
     from distributed import KilledWorker, as_completed
+    from distributed.client import ClosedClientError
+    from distributed.comm import CommClosedError
 
-    sent = client.submit(bytes, pickled(study), pure=False)  # a task, so that it survives the loss of a worker
+    sent = client.submit(bytes, study, pure=False)  # a task, so that it survives the loss of a worker
     waiting, running, queue = iter(parts), {}, as_completed(loop=client.loop)
 
     def submit(count: int) -> None:
@@ -111,7 +113,7 @@ def run_on_cluster(client: Any, study: Study, parts: list[Part], store: Store, d
             submit(1)
     except KilledWorker as error:
         raise RunError(f"one part has killed several Dask workers. Finished parts are kept. {error}") from None
-    except CancelledError:
+    except (CancelledError, ClosedClientError, CommClosedError):
         raise RunError("the Dask scheduler was lost. Finished parts are kept: run the same command again.") from None
     finally:
         for future in running:

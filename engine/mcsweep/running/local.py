@@ -1,23 +1,21 @@
 """Doing parts on this machine: on threads if the study is compiled, and on processes if it has plain Python."""
 
-import os
-import signal
-import threading
-import time
-from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from queue import SimpleQueue
 
-from mcsweep.errors import RunError
-from mcsweep.running.worker import Worker, do_remotely, pickled, worker_for
+from mcsweep.errors import InputError
+from mcsweep.messages import say
+from mcsweep.running.processes import WorkerProcess
+from mcsweep.running.shipping import packed
+from mcsweep.running.worker import Worker, do_remotely, worker_for
 from mcsweep.storage.plan import Part
 from mcsweep.storage.runs import Outcome, RunFolder, Store
 
 WORTH_A_POOL = 0.5  # seconds of work
-SERIAL_LIBRARIES = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 Done = Callable[[Part], None]
 
 
@@ -28,8 +26,13 @@ def folder_of(store: Store) -> Path | None:
 def run_locally(worker: Worker, parts: list[Part], store: Store, done: Done) -> None:
     plain = [part for part in parts if not worker.study.is_compiled(part.methods)]
     if worker.threads > 1 and len(plain) > 1 and sum(part.seconds for part in plain) > WORTH_A_POOL:
-        _on_processes(worker, plain, store, done)
-        parts = [part for part in parts if worker.study.is_compiled(part.methods)]
+        try:
+            study = packed(worker.study)
+        except InputError as error:
+            say(f"Using one process, since {error}")
+        else:
+            _on_processes(worker, study, plain, store, done)
+            parts = [part for part in parts if worker.study.is_compiled(part.methods)]
     _on_threads(worker, parts, store, done)
 
 
@@ -47,64 +50,33 @@ def _on_threads(worker: Worker, parts: list[Part], store: Store, done: Done) -> 
         storing.result()
 
 
-def _on_processes(worker: Worker, parts: list[Part], store: Store, done: Done) -> None:
+def _on_processes(worker: Worker, study: bytes, parts: list[Part], store: Store, done: Done) -> None:
     """This process works too, from the start, and a thread here feeds each of the others once it is up."""
-    from loky import BrokenProcessPool, ProcessPoolExecutor
+    waiting, others = iter(parts), min(worker.threads, len(parts)) - 1
+    finished: SimpleQueue[tuple[Part, Outcome | None] | Exception] = SimpleQueue()
 
-    waiting, study, count = deque(parts), pickled(worker.study), min(worker.threads, len(parts)) - 1
-    pool = ProcessPoolExecutor(count, initializer=_follow, initargs=(os.getpid(),), env=SERIAL_LIBRARIES)
-    taken: deque[Future[None]] = deque()
+    def feed(process: WorkerProcess) -> None:
+        try:
+            process.call(_warm_up, study)
+            for part in waiting:
+                finished.put((part, process.call(do_remotely, study, part, folder_of(store), 1, False)))
+        except Exception as error:
+            finished.put(error)
 
-    def work(do: Callable[[Part], Outcome | None]) -> None:
-        while True:
-            finished: Future[None] = Future()
-            taken.append(finished)
-            try:
-                if not (part := _next(waiting)):
-                    return finished.set_result(None)
-                if outcome := do(part):
-                    store.save(part, outcome)
-                done(part)
-                finished.set_result(None)
-            except Exception as error:
-                waiting.clear()
-                return finished.set_exception(error)
-
-    def feed() -> None:
-        pool.submit(_warm_up, study).exception()  # a failure shows again with the first part
-        work(lambda part: pool.submit(do_remotely, study, part, folder_of(store), 1).result())
-
-    try:
-        for _ in range(count):
-            threading.Thread(target=feed, daemon=True).start()
-        work(lambda part: None if store.receipt(part) else worker.do(part))
-        while taken:
-            taken.popleft().result()
-    except BrokenProcessPool as error:
-        raise RunError(f"a worker process died. Finished parts are kept. {error}") from None
-    finally:
-        waiting.clear()
-        pool.shutdown(wait=True, kill_workers=True)
-
-
-def _next(waiting: deque[Part]) -> Part | None:
-    try:
-        return waiting.popleft()
-    except IndexError:
-        return None
+    with ThreadPoolExecutor(others) as feeders, ExitStack() as stack:
+        for _ in range(others):
+            stack.callback((process := WorkerProcess()).stop)
+            feeders.submit(feed, process)
+        for _ in parts:
+            if finished.empty() and (part := next(waiting, None)):
+                finished.put((part, None if store.receipt(part) else worker.do(part)))
+            if isinstance(result := finished.get(), Exception):
+                raise result
+            part, outcome = result
+            if outcome:
+                store.save(part, outcome)
+            done(part)
 
 
 def _warm_up(study: bytes) -> None:
     worker_for(study, 1)
-
-
-def _follow(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def watch() -> Any:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

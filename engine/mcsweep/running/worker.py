@@ -1,18 +1,17 @@
 """One part of a study, from its replicates to its tally and its table."""
 
-import sys
 import threading
 import time
 from functools import lru_cache
 from pathlib import Path
 
-import cloudpickle
 import numpy as np
 import pyarrow as pa
 
 from mcsweep.analysis.summary import tests_of
 from mcsweep.analysis.tallies import merged, tally_rows
-from mcsweep.declare.source import Digest
+from mcsweep.errors import RunError
+from mcsweep.running.shipping import unpacked
 from mcsweep.running.simulator import Simulator
 from mcsweep.storage.estimates import estimates_table
 from mcsweep.storage.plan import Part, chunks
@@ -20,13 +19,14 @@ from mcsweep.storage.runs import Outcome, Receipt, RunFolder
 from mcsweep.study.study import Study
 
 CHUNK_ROWS = 2**18  # in memory at once: few enough to stay in the processor's cache
+LACKS = (ImportError, FileNotFoundError)  # on another machine, these say more of the machine than of the replicate
 
 
 class Worker:
     def __init__(self, study: Study, threads: int) -> None:
         self.study, self.threads, self.simulator = study, threads, Simulator(study)
 
-    def do(self, part: Part) -> Outcome:
+    def do(self, part: Part, elsewhere: bool = False) -> Outcome:
         started, design = time.perf_counter(), self.study.design
         series = design.series(part.methods)
         # A method that is added later is paired with the reference by computing that again.
@@ -39,6 +39,11 @@ class Worker:
         for chunk in chunks(part.segments, 1 << max(5, (CHUNK_ROWS // len(places)).bit_length() - 1)):
             segments = [segment for _, segment in chunk]
             batch = self.simulator.run(segments, part.methods + extra, self.threads)
+            if elsewhere and (lacks := [error for error in batch.errors.values() if isinstance(error, LACKS)]):
+                raise RunError(
+                    f"a worker lacks something that the study's code needs ({lacks[0]}). Give every worker the same "
+                    "packages and files. Finished parts are kept."
+                )
             ranges = [(place, segment.start, segment.stop) for place, segment in chunk]
             tallies.append(tally_rows(batch.rows, ranges, references, tests, self.threads))
             if not design.summary_only:
@@ -49,37 +54,24 @@ class Worker:
                 }
                 tables.append(estimates_table(design, segments, series, batch.rows[:, : len(series)], messages))
         table = pa.concat_tables(tables) if tables else None
-        return Outcome(merged(tallies), table, Receipt(time.perf_counter() - started, self.threads))
+        threads = self.threads if self.study.is_compiled(part.methods + extra) else 1
+        return Outcome(merged(tallies), table, Receipt(time.perf_counter() - started, threads))
 
 
-def pickled(study: Study) -> bytes:
-    """The study with the user's code inside it, for processes that may not have the files."""
-    names = {name for declared in study.declarations for name in Digest(declared).modules} - {"__main__"}
-    modules = [sys.modules[name] for name in names - cloudpickle.list_registry_pickle_by_value() if name in sys.modules]
-    _ = study.design
-    try:
-        for module in modules:
-            cloudpickle.register_pickle_by_value(module)
-        return bytes(cloudpickle.dumps(study))
-    finally:
-        for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)
-
-
-@lru_cache(2)
+@lru_cache(1)
 def worker_for(study: bytes, threads: int) -> Worker:
-    return Worker(cloudpickle.loads(study), threads)
+    return Worker(unpacked(study), threads)
 
 
 _ONE_AT_A_TIME = threading.Lock()
 
 
-def do_remotely(study: bytes, part: Part, folder: Path | None, threads: int) -> Outcome | None:
+def do_remotely(study: bytes, part: Part, folder: Path | None, threads: int, elsewhere: bool) -> Outcome | None:
     """Do a part in another process, which stores it if there is a folder and otherwise sends it back."""
     if folder and RunFolder(folder).receipt(part):
         return None
     with _ONE_AT_A_TIME:
-        outcome = worker_for(study, threads).do(part)
+        outcome = worker_for(study, threads).do(part, elsewhere)
     if folder:
         RunFolder(folder).save(part, outcome)
     return None if folder else outcome

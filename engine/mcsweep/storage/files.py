@@ -6,6 +6,7 @@ import re
 import shutil
 import time
 import uuid
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -21,7 +22,7 @@ from mcsweep.versions import FORMAT_VERSION, STAMP, STREAM_VERSION, library_vers
 
 MANIFEST, SUMMARY, DRAWS, DATA = "manifest.json", "summary.parquet", "draws.parquet", "data.parquet"
 ESTIMATES, PARTS, FIGURES, REPORT_FILES = "estimates", "parts", "figures", ".report-files"
-TRACEBACK = "traceback.txt"
+TRACEBACK, PLAN = "traceback.txt", "plan.json"
 FILES_OF = {
     "run": (SUMMARY, MANIFEST),
     "fit": (SUMMARY, DRAWS, MANIFEST),
@@ -30,10 +31,19 @@ FILES_OF = {
 Folder = str | os.PathLike[str]
 PART_NAME = re.compile(r"part-\d{3,}-\d{6,}-[0-9a-f]{8}\.(parquet|npz)")
 DRAFT = ".mcsweep-draft"
+STALE_SECONDS = 60  # no draft takes this long to write
 
 
 def draft_in(folder: Path) -> Path:
-    return folder / f".{uuid.uuid4().hex}{DRAFT}"
+    return folder / f".{machine.host()}-{os.getpid()}-{uuid.uuid4().hex}{DRAFT}"
+
+
+def checksum(path: Path) -> int:
+    total = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            total = zlib.crc32(block, total)
+    return total
 
 
 def sync(path: Path) -> None:
@@ -42,20 +52,26 @@ def sync(path: Path) -> None:
 
 
 @contextmanager
-def atomically(path: Path, drafts: Path | None = None) -> Iterator[Path]:
-    """Yields a draft to write, which then takes the place of `path` in one step."""
+def atomically(path: Path, drafts: Path | None = None, replace: bool = True) -> Iterator[Path]:
+    """Yields a draft to write, which then takes the place of `path` in one step: without `replace`, only a free one."""
     draft = draft_in(drafts or path.parent)
     try:
         yield draft
         sync(draft)
-        draft.replace(path)
+        if not replace:
+            with suppress(OSError):  # the place is taken, or the file system has no links
+                os.link(draft, path)
+        if replace or not path.exists():
+            draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def write_table(table: pa.Table, path: Path, metadata: dict[str, str] | None = None) -> None:
+def write_table(table: pa.Table, path: Path, metadata: dict[str, str] | None = None) -> int:
+    """Returns the file's checksum."""
     with atomically(path) as draft:
         pq.write_table(table.replace_schema_metadata(STAMP | (metadata or {})), draft, write_page_checksum=True)
+        return checksum(draft)
 
 
 def read_table(path: Path, columns: list[str] | None = None) -> pa.Table:
@@ -82,8 +98,8 @@ def _json_text(value: Any, indent: str = "") -> str:
     return json.dumps(value, allow_nan=False)
 
 
-def write_json(contents: dict[str, Any], path: Path) -> None:
-    with atomically(path) as draft:
+def write_json(contents: dict[str, Any], path: Path, drafts: Path | None = None, replace: bool = True) -> None:
+    with atomically(path, drafts, replace) as draft:
         draft.write_text(_json_text(contents) + "\n")
 
 
@@ -95,17 +111,19 @@ def read_stamped(path: Path, any_format: bool = False) -> dict[str, Any] | None:
         return None
     if not isinstance(contents, dict) or contents.get("product") != "mcsweep":
         return None
+    if not isinstance(contents.get("format_version"), int):
+        return None
     if contents["format_version"] > FORMAT_VERSION and not any_format:
         raise InputError(
             f"{path}: format version {contents['format_version']} is newer than this mcsweep reads "
             f"({FORMAT_VERSION}). Upgrade mcsweep."
         )
-    return contents
+    return contents if str(contents.get("kind")) in FILES_OF else None
 
 
-def kind_of(folder: Path) -> str | None:
+def kind_of(folder: Path, any_format: bool = True) -> str | None:
     """What mcsweep has written here: "run", "fit", "replay" or None."""
-    found = read_stamped(folder / MANIFEST, True) or read_stamped(folder / PARTS / "0" / "plan.json", True)
+    found = read_stamped(folder / MANIFEST, any_format) or read_stamped(folder / PARTS / "0" / PLAN, any_format)
     return found and found["kind"]  # type: ignore[return-value]
 
 
@@ -117,7 +135,7 @@ def as_path(value: Any, name: str) -> Path:
 
 def result_folder(value: Any) -> Path:
     path = as_path(value, "the folder")
-    if not kind_of(path):
+    if not kind_of(path, any_format=False):
         problem = "holds no result of mcsweep" if path.is_dir() else "is not a folder"
         raise InputError(
             f"{path} {problem}. Give the folder that `run` or `fit` wrote, such as results/<the file's stem>."
@@ -134,7 +152,7 @@ def check_destination(folder: Path, kind: str, overwrite: bool) -> None:
     present = [
         name for name in names if (folder / name).is_file() or (name in FILES_OF[kind] and (folder / name).exists())
     ]
-    found = kind_of(folder)  # only now, since a run that starts beside this one writes its plan first
+    found = kind_of(folder, overwrite)  # only now, since a run that starts beside this one writes its plan first
     if found and not overwrite and not found == kind == "run":
         raise InputError(f"{folder} already holds the result of a {found}. Choose another --out, or add --overwrite.")
     for name in present:
@@ -178,12 +196,18 @@ def remove_report(folder: Path) -> None:
         _remove([*files, folder / REPORT_FILES, folder / FIGURES])
 
 
-def remove_drafts(folder: Path, older_than: float = 0) -> None:
-    """Drafts that killed runs left. One that is younger than some seconds may belong to a run that is still going."""
+def remove_drafts(folder: Path) -> None:
+    """Drafts that killed runs left. A run on another machine is known to be over only from its draft's age."""
     for draft in [*folder.glob(f".*{DRAFT}"), *(folder / PARTS).glob(f".*{DRAFT}")]:
+        here = re.match(rf"\.{machine.host()}-(\d+)-", draft.name)
         with suppress(FileNotFoundError):
-            if not older_than or time.time() - draft.stat().st_mtime > older_than:
-                _remove([*draft.iterdir(), draft] if draft.is_dir() else [draft])
+            if not machine.is_running(int(here[1])) if here else time.time() - draft.stat().st_mtime > STALE_SECONDS:
+                draft.unlink()
+
+
+def plan_numbers(folder: Path) -> list[int]:
+    names = [path.parent.name for path in (folder / PARTS).glob(f"*/{PLAN}")]
+    return sorted(int(name) for name in names if re.fullmatch(r"0|[1-9][0-9]*", name))
 
 
 def part_files(folder: Path) -> list[Path]:
@@ -192,18 +216,16 @@ def part_files(folder: Path) -> list[Path]:
 
 
 def remove_result(folder: Path) -> None:
-    """Remove what mcsweep wrote, and nothing else. The summary goes first and the manifest last."""
+    """Remove what mcsweep wrote, and nothing else. The summary goes first, and what marks the folder as ours last."""
     if kind := kind_of(folder):
         remove_report(folder)
-        _remove([folder / name for name in FILES_OF[kind][:-1]])
+        remove_drafts(folder)
+        _remove([folder / name for name in FILES_OF[kind]])
         if kind == "run":
-            plans = sorted(
-                (folder / PARTS).glob("[0-9]*/plan.json"), key=lambda path: (len(str(path)), path), reverse=True
-            )
-            _remove([*part_files(folder), *(path for plan in plans for path in (plan, plan.parent))])
-            remove_drafts(folder)
-            _remove([folder / PARTS / "shards", folder / PARTS, folder / ESTIMATES])
-        _remove([folder / MANIFEST])
+            parts = part_files(folder)
+            plans = [folder / PARTS / str(number) / PLAN for number in reversed(plan_numbers(folder))]
+            _remove([*parts, folder / PARTS / "shards", *plans])
+            _remove([*{path.parent for path in (*parts, *plans)}, folder / PARTS, folder / ESTIMATES])
 
 
 def _remove(paths: Iterable[Path]) -> None:

@@ -8,6 +8,7 @@ A part is done when its receipt is whole and matches its rows. Doing a part twic
 name, and the first plan to take a number keeps it, so processes share a folder without locks.
 """
 
+import io
 import json
 import zipfile
 import zlib
@@ -21,8 +22,9 @@ import pyarrow as pa
 
 from mcsweep.errors import InputError, RunError
 from mcsweep.storage import files
+from mcsweep.storage.design import Design
 from mcsweep.storage.estimates import write_estimates
-from mcsweep.storage.files import ESTIMATES, MANIFEST, PARTS, SUMMARY
+from mcsweep.storage.files import ESTIMATES, MANIFEST, PARTS, PLAN, SUMMARY
 from mcsweep.storage.plan import Part, Plan
 from mcsweep.versions import STREAM_VERSION
 
@@ -54,23 +56,27 @@ class Outcome(NamedTuple):
     receipt: Receipt
 
 
-def _checksum(path: Path) -> int:
-    checksum = 0
-    with path.open("rb") as file:
-        while block := file.read(2**20):
-            checksum = zlib.crc32(block, checksum)
-    return checksum
+def _sealed(contents: dict[str, Any]) -> dict[str, Any]:
+    """With a checksum, since a changed digit leaves JSON readable."""
+    rest = {key: value for key, value in contents.items() if key != "checksum"}
+    return rest | {"checksum": zlib.crc32(json.dumps(rest).encode())}
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
 
+    def _plan_path(self, number: int) -> Path:
+        return self.path / PARTS / str(number) / PLAN
+
     def plans(self, to_extend: bool = False) -> list[Plan]:
         plans: list[Plan] = []
-        while (path := self.path / PARTS / str(len(plans)) / "plan.json").exists():
-            if not (stored := files.read_stamped(path)):
-                raise InputError(f"{path} is damaged. Restore it, or start afresh with --overwrite.")
+        for number in range(max(files.plan_numbers(self.path), default=-1) + 1):
+            stored = files.read_stamped(self._plan_path(number))
+            if not stored or stored != _sealed(stored):
+                raise InputError(
+                    f"{self._plan_path(number)} is missing or damaged. Restore it, or start afresh with --overwrite."
+                )
             if to_extend and stored["stream_version"] != STREAM_VERSION:
                 raise InputError(
                     f"{self.path} was made with random-stream version {stored['stream_version']}, and this mcsweep has "
@@ -80,36 +86,35 @@ class RunFolder:
         return plans
 
     def add(self, plan: Plan) -> None:
-        """Add the plan, unless another process has taken its number: a folder cannot be renamed onto a full one."""
-        (self.path / PARTS).mkdir(parents=True, exist_ok=True)
-        (draft := files.draft_in(self.path / PARTS)).mkdir()
-        place = self.path / PARTS / str(plan.number)
-        try:
-            files.write_json(files.stamped("run", {"plan": plan.to_json()}), draft / "plan.json")
-            if plan.number:
-                self.reopen()
-            draft.rename(place)
-        except OSError:
-            (draft / "plan.json").unlink(missing_ok=True)
-            with suppress(FileNotFoundError):
-                draft.rmdir()
-            if not (place / "plan.json").exists():
-                raise
+        """Add the plan, unless another process has taken its number."""
+        path = self._plan_path(plan.number)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if plan.number:
+            self.reopen(plan.design)
+        contents = _sealed(files.stamped("run", {"plan": plan.to_json()}))
+        files.write_json(contents, path, self.path / PARTS, replace=False)
 
-    def reopen(self) -> None:
+    def reopen(self, design: Design) -> None:
         """Stop the folder looking complete."""
         (self.path / SUMMARY).unlink(missing_ok=True)
         files.remove_report(self.path)
+        self._write_manifest(design, {"complete": False, "timings": {}})
 
-    def write_manifest(self, plans: list[Plan], timings: dict[str, Any] | None = None) -> None:
-        contents = {"complete": timings is not None, "study": plans[-1].design.to_json(), "timings": timings or {}}
-        files.write_json(files.stamped("run", contents), self.path / MANIFEST)
+    def close(self, design: Design, summary: pa.Table, timings: dict[str, Any]) -> None:
+        checksum = files.write_table(summary, self.path / SUMMARY)
+        self._write_manifest(design, {"complete": True, "timings": timings, "summary_checksum": checksum})
 
-    def is_complete(self, plans: list[Plan]) -> bool:
-        """Whether the summary is there, and is of the study as it now stands."""
+    def _write_manifest(self, design: Design, state: dict[str, Any]) -> None:
+        files.write_json(_sealed(files.stamped("run", state | {"study": design.to_json()})), self.path / MANIFEST)
+
+    def summary(self, design: Design) -> pa.Table | None:
+        """The stored summary, if it and the manifest are whole, and are of the study as it now stands."""
         manifest = files.read_stamped(self.path / MANIFEST) or {}
-        current = json.loads(json.dumps(plans[-1].design.to_json()))
-        return bool(manifest.get("complete")) and manifest["study"] == current and (self.path / SUMMARY).exists()
+        if manifest == _sealed(manifest) and manifest["complete"] and Design.from_json(manifest["study"]) == design:
+            with suppress(OSError, InputError):
+                if files.checksum(self.path / SUMMARY) == manifest["summary_checksum"]:
+                    return files.read_table(self.path / SUMMARY)
+        return None
 
     def rows_path(self, part: Part) -> Path:
         return self.path / ESTIMATES / f"{part.name}.parquet"
@@ -128,7 +133,7 @@ class RunFolder:
                 rows.parent.mkdir(exist_ok=True)
                 draft = stack.enter_context(files.atomically(rows, drafts))
                 write_estimates(outcome.table, draft)
-                receipt = receipt._replace(size=draft.stat().st_size, checksum=_checksum(draft))
+                receipt = receipt._replace(size=draft.stat().st_size, checksum=files.checksum(draft))
             pending = stack.pop_all()
 
         def publish() -> None:
@@ -151,29 +156,31 @@ class RunFolder:
             raise
 
     def _check_plan(self, part: Part) -> None:
-        with suppress(OSError), (self._receipt_path(part).parent / "plan.json").open() as file:
+        with suppress(OSError), self._plan_path(part.plan).open() as file:
             if part.name.rpartition("-")[2] in file.read(1000):
                 return
         raise RunError(f"{self.path} has been overwritten or removed during this run, or this worker cannot see it.")
 
-    def _read(self, part: Part) -> tuple[Receipt, Tally]:
-        with self._receipt_path(part).open("rb") as file, np.load(file) as stored:
-            return Receipt(*json.loads(stored["receipt"].item())), Tally(*(stored[name] for name in Tally._fields))
+    def _read(self, part: Part) -> dict[str, io.BytesIO]:
+        """Each array is read to its end before it is parsed, which is when a zip file's checksum is tested."""
+        with zipfile.ZipFile(self._receipt_path(part)) as stored:
+            return {name: io.BytesIO(stored.read(f"{name}.npy")) for name in ("receipt", *Tally._fields)}
 
     def receipt(self, part: Part) -> Receipt | None:
         """The part's receipt if it is done."""
         try:
-            receipt = self._read(part)[0]
+            receipt = Receipt(*json.loads(np.load(self._read(part)["receipt"]).item()))
             if not receipt.size:
                 return receipt
-            found = self.rows_path(part).stat()
-            unchanged = found.st_ctime_ns == receipt.changed or _checksum(self.rows_path(part)) == receipt.checksum
+            found = (rows := self.rows_path(part)).stat()
+            unchanged = found.st_ctime_ns == receipt.changed or files.checksum(rows) == receipt.checksum
             return receipt if found.st_size == receipt.size and unchanged else None
-        except (OSError, ValueError, KeyError, EOFError, NotImplementedError, RuntimeError, zipfile.BadZipFile):
+        except Exception:  # a damaged zip file fails in many ways
             return None
 
     def tally(self, part: Part) -> Tally:
-        return self._read(part)[1]
+        stored = self._read(part)
+        return Tally(*(np.load(stored[name]) for name in Tally._fields))
 
     def rows(self, part: Part, columns: list[str] | None = None) -> pa.Table:
         return files.read_table(self.rows_path(part), columns)
@@ -186,7 +193,7 @@ class RunFolder:
 
     def tidy(self) -> None:
         """Remove what killed and overwritten runs left behind."""
-        files.remove_drafts(self.path, older_than=60)
+        files.remove_drafts(self.path)
         found = files.part_files(self.path)
         tokens = {plan.token for plan in self.plans()}
         for path in found:
