@@ -18,6 +18,7 @@ from mcsweep.storage.runs import Outcome, Store
 from mcsweep.versions import library_versions
 
 CONNECT_SECONDS, SEE_SECONDS, PARTS_QUEUED = 10, 5, 10_000
+LACKS = (ImportError, FileNotFoundError)  # these say more of a worker's machine than of a replicate
 
 
 @contextmanager
@@ -86,7 +87,13 @@ def _do(
     worker = get_worker()
     _check_versions(worker.address, library_versions(), versions)  # it may have joined since the start
     threads = min(worker.state.nthreads, most_threads or worker.state.nthreads)
-    return do_remotely(study, part, folder, threads, elsewhere=True)
+    try:
+        return do_remotely(study, part, folder, threads, LACKS)
+    except LACKS as error:
+        raise RunError(
+            f"the Dask worker {worker.address} lacks something that the study needs ({error}). Give every worker the "
+            "same packages and files. Finished parts are kept."
+        ) from None
 
 
 def run_on_cluster(client: Any, study: bytes, parts: list[Part], store: Store, done: Done, threads: int | None) -> None:

@@ -59,7 +59,7 @@ def _on_processes(worker: Worker, study: bytes, parts: list[Part], store: Store,
         try:
             process.call(_warm_up, study)
             for part in waiting:
-                finished.put((part, process.call(do_remotely, study, part, folder_of(store), 1, False)))
+                finished.put((part, process.call(do_remotely, study, part, folder_of(store), 1)))
         except Exception as error:
             finished.put(error)
 

@@ -6,6 +6,7 @@ import io
 import pickle
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.abc import SourceLoader
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -75,7 +76,8 @@ class _Packer(cloudpickle.Pickler):
         added = {name: (str(file), file.read_bytes()) for name, file in _users_files(top)}
         self.sources |= added
         for file, text in added.values():
-            self._add_imports(compile(text, file, "exec"))
+            with suppress(SyntaxError):  # a package may hold a file that nothing imports
+                self._add_imports(compile(text, file, "exec"))
 
 
 def _users_files(top: str) -> Iterator[tuple[str, Path]]:
@@ -100,7 +102,7 @@ class _SentModules(SourceLoader):
         return self.sources[fullname][0]
 
     def get_data(self, path: str) -> bytes:
-        return dict(self.sources.values()).get(path) or b""
+        return dict(self.sources.values()).get(path) or Path(path).read_bytes()
 
 
 _SENT = _SentModules()

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from mcsweep.analysis.summary import tests_of
 from mcsweep.analysis.tallies import merged, tally_rows
-from mcsweep.errors import RunError
 from mcsweep.running.shipping import unpacked
 from mcsweep.running.simulator import Simulator
 from mcsweep.storage.estimates import estimates_table
@@ -19,14 +18,14 @@ from mcsweep.storage.runs import Outcome, Receipt, RunFolder
 from mcsweep.study.study import Study
 
 CHUNK_ROWS = 2**18  # in memory at once: few enough to stay in the processor's cache
-LACKS = (ImportError, FileNotFoundError)  # on another machine, these say more of the machine than of the replicate
+Fatal = tuple[type[Exception], ...]  # errors in users' code that stop a part, and are not stored as failures
 
 
 class Worker:
     def __init__(self, study: Study, threads: int) -> None:
         self.study, self.threads, self.simulator = study, threads, Simulator(study)
 
-    def do(self, part: Part, elsewhere: bool = False) -> Outcome:
+    def do(self, part: Part, fatal: Fatal = ()) -> Outcome:
         started, design = time.perf_counter(), self.study.design
         series = design.series(part.methods)
         # A method that is added later is paired with the reference by computing that again.
@@ -39,11 +38,9 @@ class Worker:
         for chunk in chunks(part.segments, 1 << max(5, (CHUNK_ROWS // len(places)).bit_length() - 1)):
             segments = [segment for _, segment in chunk]
             batch = self.simulator.run(segments, part.methods + extra, self.threads)
-            if elsewhere and (lacks := [error for error in batch.errors.values() if isinstance(error, LACKS)]):
-                raise RunError(
-                    f"a worker lacks something that the study's code needs ({lacks[0]}). Give every worker the same "
-                    "packages and files. Finished parts are kept."
-                )
+            for error in batch.errors.values():
+                if isinstance(error, fatal):
+                    raise error
             ranges = [(place, segment.start, segment.stop) for place, segment in chunk]
             tallies.append(tally_rows(batch.rows, ranges, references, tests, self.threads))
             if not design.summary_only:
@@ -66,12 +63,12 @@ def worker_for(study: bytes, threads: int) -> Worker:
 _ONE_AT_A_TIME = threading.Lock()
 
 
-def do_remotely(study: bytes, part: Part, folder: Path | None, threads: int, elsewhere: bool) -> Outcome | None:
+def do_remotely(study: bytes, part: Part, folder: Path | None, threads: int, fatal: Fatal = ()) -> Outcome | None:
     """Do a part in another process, which stores it if there is a folder and otherwise sends it back."""
     if folder and RunFolder(folder).receipt(part):
         return None
     with _ONE_AT_A_TIME:
-        outcome = worker_for(study, threads).do(part, elsewhere)
+        outcome = worker_for(study, threads).do(part, fatal)
     if folder:
         RunFolder(folder).save(part, outcome)
     return None if folder else outcome
