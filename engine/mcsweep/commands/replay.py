@@ -46,7 +46,11 @@ def replay(
         key = _find_cell(stored, cell)
         replicate = Setting("replicate", int, bounds=Bounds(at_least=0, below=stored.replicates)).checked(replicate)
         checked = _stored_study(stored, key) if study is None else read_study(read_spec(study, "study"))
-        if key not in checked.grid.cells:
+        if checked.seed != stored.seed:
+            raise InputError(
+                f"the study has seed {checked.seed}, and the run {stored.seed}. Give the study that was run."
+            )
+        if checked.grid.columns != tuple(stored.columns) or key not in checked.grid.cells:
             raise InputError(f"the study has no cell {describe(stored.columns, key)}. Give the study that was run.")
     if destination:
         if destination.resolve() == path.resolve():
@@ -89,6 +93,8 @@ def _find_cell(design: Design, cell: str | Mapping[str, Any] | None) -> CellKey:
     if isinstance(cell, str):
         pairs = [pair.partition("=") for pair in cell.split(",") if pair.strip()]
         cell = {name.strip(): value.strip().strip("\"'") for name, _, value in pairs}
+    if not isinstance(cell, Mapping | None):
+        raise InputError(f'cell = {cell!r} is not allowed. Give a dict of settings, or text like "n=5,sigma2=15".')
     matches = design.cells
     for name, wanted in (cell or {}).items():
         if name not in design.columns:

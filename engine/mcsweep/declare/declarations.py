@@ -20,6 +20,7 @@ CHAIN_SETTINGS = {
     "burn_in": Setting("burn_in", int, 2_000, bounds=Bounds(at_least=0)),
     "thin": Setting("thin", int, 1, bounds=Bounds(at_least=1)),
 }
+NOISE = Bounds(at_least=0, at_most=100)
 DRAW = Setting("draw", str, "observations", choices=("observations", "statistics"))
 
 
@@ -132,8 +133,11 @@ def model(
             if name in settings and name in declared.data:
                 _refuse(function, name, "is both a setting and data")
         _check_parameters(function, declared.truth)
-        for name in declared.null.keys() - set(declared.truth):
-            raise InputError(f"{function.__name__}: null names {name!r}, not a truth. {suggest(name, declared.truth)}")
+        _check_among(function, "null", declared.null, declared.truth)
+        _check_among(function, "aliases", declared.aliases.values(), declared.truth)
+        _check_among(function, "only_with", declared.only_with, settings)
+        if "shared" in arguments_of(function) and not prepare:
+            raise InputError(f"{function.__name__} takes `shared`, but nothing prepares it. Add prepare=.")
         return declared
 
     return declare
@@ -197,16 +201,26 @@ def gibbs_step(
     names, hidden = _names(state, "state"), _names(latent, "latent") if latent else ()
 
     def declare(function: Function) -> Method:
-        function = _unwrapped(function)
+        function = _taking(function, "a Gibbs step", "state, stats, prior, noise")
         _check_parameters(function, names)
         if isinstance(prior, Mapping):
-            settings = {name: Setting(name, default=value) for name, value in prior.items()}
+            settings = {name: Setting(name, default=value, optional=value is None) for name, value in prior.items()}
         else:
             settings = settings_of(prior) if prior else {}
         for name in settings.keys() & {*CHAIN_SETTINGS, "use"}:
             _refuse(function, name, "is a setting of every sampler")
-        for name in set(hidden) - set(names):
-            raise InputError(f"{function.__name__}: latent names {name!r}, not in the state. {suggest(name, names)}")
+        _check_among(function, "latent", hidden, names)
+        counts = [
+            Setting(name, int, bounds=NOISE).checked(n) for name, n in (("normals", normals), ("uniforms", uniforms))
+        ]
+        sweep = Sweep(
+            state=names,
+            prior=tuple(settings),
+            start=_taking(start, "start", "stats, prior, spread"),
+            normals=counts[0],
+            uniforms=counts[1],
+            gammas=None if gammas is None else _taking(gammas, "gammas", "stats, prior"),
+        )
         return Method(
             function=function,
             settings=settings | CHAIN_SETTINGS,
@@ -214,7 +228,7 @@ def gibbs_step(
             parameters=names,
             latent=hidden,
             posterior=True,
-            sweep=Sweep(names, tuple(settings), _unwrapped(start), normals, uniforms, gammas and _unwrapped(gammas)),
+            sweep=sweep,
         )
 
     return declare
@@ -226,7 +240,17 @@ def arguments_of(function: Function) -> tuple[str, ...]:
 
 
 def _unwrapped(function: Function) -> Function:
-    return getattr(function, "py_func", function)  # it may already carry @numba.njit
+    function = getattr(function, "py_func", function)  # it may already carry @numba.njit
+    if not inspect.isfunction(function):
+        raise InputError(f"{function!r} is not a Python function. Write one, with def, that calls it.")
+    return function
+
+
+def _taking(function: Function, role: str, arguments: str) -> Function:
+    if not callable(function) or len(arguments_of(_unwrapped(function))) != len(arguments.split(",")):
+        shown = getattr(function, "__name__", function)
+        raise InputError(f"{shown} cannot be {role}. Give a function of ({arguments}).")
+    return _unwrapped(function)
 
 
 def _settings(function: Function, prepare: Function | None, skip: Iterable[str]) -> dict[str, Setting]:
@@ -250,6 +274,14 @@ def _check_parameters(function: Function, names: Iterable[str]) -> None:
     for name in names:
         if name.lower() in DRAW_KEYS:
             _refuse(function, name, "collides with a column of the draws")
+
+
+def _check_among(function: Function, option: str, names: Iterable[str], known: Iterable[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(
+                f"{function.__name__}: {option} names {name!r}, which is not known. {suggest(name, known)}"
+            )
 
 
 def _refuse(function: Function, name: str, reason: str) -> None:

@@ -3,6 +3,8 @@
 import sys
 from typing import Any, NamedTuple
 
+import numpy as np
+
 ABSENT = -sys.float_info.max  # not NaN, which would mean that the method tried and failed
 STUDENT_T, INVERSE_CHI2 = 0.0, 1.0
 
@@ -22,6 +24,11 @@ class Estimate(NamedTuple):
     upper: Any
 
 
+def limit(value: Any) -> Any:
+    """One limit as a float, or one for each level as an array. Compiled code has its own version."""
+    return float(value) if isinstance(value, float) or not np.ndim(value) else np.asarray(value, float)
+
+
 def estimate(
     value: float = ABSENT,
     se: float = ABSENT,
@@ -38,7 +45,7 @@ def estimate(
     `level`, or arrays if it takes `levels`.
     """
     spread = float(se) if scale == ABSENT else float(scale)
-    return Estimate(float(value), float(se), STUDENT_T, spread, float(df), float(p_value), lower * 1.0, upper * 1.0)
+    return Estimate(float(value), float(se), STUDENT_T, spread, float(df), float(p_value), limit(lower), limit(upper))
 
 
 def variance_estimate(sum_of_squares: float, df: float, value: float = ABSENT, se: float = ABSENT) -> Estimate:

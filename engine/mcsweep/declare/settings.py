@@ -58,6 +58,8 @@ class Setting:
         """An unannotated setting takes the kind of its values."""
         if self.kind:
             return self
+        if not (self.default is None or self.default is REQUIRED or _kind_of(self.default)):
+            raise InputError(f"{self.name} has the default {self.default!r}. A setting is a number, text or a boolean.")
         kinds = {_kind_of(value) for value in (*values, self.default)} - {None}
         return replace(self, kind=next((kind for kind in (str, float, int, bool) if kind in kinds), float))
 

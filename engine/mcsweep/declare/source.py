@@ -31,6 +31,15 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(constant)
 
 
+def _instructions(function: FunctionType) -> Iterator[dis.Instruction]:
+    return (instruction for code in _codes(function.__code__) for instruction in dis.get_instructions(code))
+
+
+def names_in(function: FunctionType) -> set[str]:
+    """The globals and attributes that a function mentions."""
+    return {name for code in _codes(function.__code__) for name in code.co_names}
+
+
 def references(function: FunctionType) -> dict[tuple[str, ...], Any]:
     """Each global or enclosed name that a function reads, followed through modules: ("np", "linalg", "solve")."""
     enclosed = {}
@@ -39,7 +48,7 @@ def references(function: FunctionType) -> dict[tuple[str, ...], Any]:
             enclosed[name] = cell.cell_contents
     found: dict[tuple[str, ...], Any] = {}
     path: tuple[str, ...] = ()
-    for instruction in (i for code in _codes(function.__code__) for i in dis.get_instructions(code)):
+    for instruction in _instructions(function):
         name, operation = instruction.argval, instruction.opname
         if operation in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF"):
             path, value = (name,), (enclosed if operation == "LOAD_DEREF" else function.__globals__).get(name, UNSET)
@@ -115,7 +124,11 @@ class Digest:
 
     def _code(self, code: CodeType) -> Any:
         """By instruction, so that a docstring, which is a constant that nothing loads, is left out."""
-        steps = [(i.opname, self._describe(i.argval)) for i in dis.get_instructions(code) if i.opname != "NOP"]
+        steps = [  # dis does not look up every constant: not the names of a call's keywords
+            (i.opname, self._describe(code.co_consts[i.arg or 0] if i.opcode in dis.hasconst else i.argval))
+            for i in dis.get_instructions(code)
+            if i.opname != "NOP"
+        ]
         return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount], steps, code.co_exceptiontable
 
     def _definition(self, thing: Any) -> Any:
@@ -128,8 +141,15 @@ class Digest:
             members = {name: member for name, member in vars(thing).items() if name not in CLASS_TRIVIA}
             return thing.__name__, self._describe((thing.__bases__, dict(sorted(members.items()))))
         self.places.append((thing.__code__.co_filename, thing.__code__.co_firstlineno))
-        parts = thing.__code__, thing.__defaults__, thing.__kwdefaults__, references(thing), _imported_inside(thing)
-        return self._describe(parts)
+        found = references(thing)
+        whole = [  # modules that are passed around, as to getattr, so that anything in them may be used
+            {name: member for name, member in vars(module).items() if not name.startswith("__")}
+            for path, module in found.items()
+            if isinstance(module, ModuleType) and is_users(module, self._package)
+            if not any(other[:-1] == path for other in found)
+        ]
+        defaults = thing.__defaults__, thing.__kwdefaults__
+        return self._describe((thing.__code__, defaults, found, whole, _imported_inside(thing)))
 
     def _object(self, thing: Any) -> Any:
         if isinstance(thing, Declaration | Sweep):
@@ -140,6 +160,8 @@ class Digest:
             return self._describe((thing.func, thing.args, thing.keywords))
         if isinstance(thing, MethodType):
             return self._describe((thing.__func__, thing.__self__ if is_users(thing.__func__) else None))
+        if isinstance(inner := getattr(thing, "py_func", None), FunctionType) and not is_users(inner, self._package):
+            return self._describe((inner, inner.__code__))  # a library's, but compiled into the user's code
         for holder in ("py_func", "__wrapped__", "_dispatcher", "fget"):
             if callable(inner := getattr(thing, holder, None)):
                 return self._describe(inner)
@@ -164,9 +186,8 @@ def _defaults(declared: Any) -> dict[str, Any]:
 
 def _imported_inside(function: FunctionType) -> list[bytes]:
     """The text of the user's own modules that a function imports when it is called."""
-    instructions = (i for code in _codes(function.__code__) for i in dis.get_instructions(code))
     texts = []
-    for name in (i.argval for i in instructions if i.opname == "IMPORT_NAME" and i.argval):
+    for name in (i.argval for i in _instructions(function) if i.opname == "IMPORT_NAME" and i.argval):
         top = importlib.util.find_spec(name.partition(".")[0])
         if top and top.has_location and top.origin and not _is_installed(top.origin):
             files = Path(top.origin).parent.rglob("*.py") if top.submodule_search_locations else [Path(top.origin)]

@@ -4,24 +4,33 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 
 from mcsweep.columns import FIELDS
 from mcsweep.declare.declarations import Method
-from mcsweep.declare.results import ABSENT, STUDENT_T, Estimate
+from mcsweep.declare.results import ABSENT, STUDENT_T, Estimate, limit
 from mcsweep.errors import InputError
 from mcsweep.kernels.draws import write_draws
 from mcsweep.kernels.intervals import MEMO_SIZE, write_estimate_inline
-from mcsweep.native.adoption import place_of
+from mcsweep.native.compiler import INLINE_OPTIONS
+from mcsweep.native.explanations import place_of
 from mcsweep.native.intrinsics import at, floats, keep_alive
 from mcsweep.native.routines import by_type
 
-LIMITS_RULE = "limits that are arrays need one value for each of `levels`"
+LIMITS_RULE = "lower and upper must both be numbers, or both have one value for each of `levels`"
 
 
 def results_rule(method: Method) -> str:
     what = "a number, mcsweep.estimate(...), a one-dimensional array of draws, or mcsweep.undefined"
-    return f"{method.name} must return, for {' and then '.join(method.parameters)}, {what}"
+    rule = f"{method.name} must return, for {' and then '.join(method.parameters)}, {what}"
+    return f"{rule}. A value with its standard error is mcsweep.estimate(value, se=...)"
+
+
+@overload(limit, strict=False, jit_options=INLINE_OPTIONS)
+def _limit(value: Any) -> Any:
+    if isinstance(value, types.List | types.BaseTuple):
+        return lambda value: np.array(value) * 1.0
+    return lambda value: value * 1.0
 
 
 def _is_estimate(kind: Any) -> bool:
@@ -42,6 +51,9 @@ def check_results(method: Method, returned: Any) -> None:
     fit = all(_is_estimate(kind) or isinstance(kind, known) or getattr(kind, "ndim", 0) == 1 for kind in results)
     if not fit or len(results) != len(method.parameters) or returned == types.none:
         raise InputError(f"{place_of(method.function)}: {results_rule(method)}. It returns {returned}.")
+    for *_, lower, upper in filter(_is_estimate, results):
+        if {getattr(lower, "ndim", None), getattr(upper, "ndim", None)} not in ({None}, {1}):
+            raise InputError(f"{place_of(method.function)}: in {method.name}, {LIMITS_RULE}.")
 
 
 @intrinsic

@@ -17,7 +17,8 @@ from mcsweep.kernels.chains import FAILURES, TRACE_SIZE, Layout, set_shape
 from mcsweep.kernels.driver import CONSTANTS, REPLICATE, STAGE, Stage, load_stage
 from mcsweep.kernels.parallel import STOP
 from mcsweep.kernels.recording import check_results, write_results
-from mcsweep.native.adoption import adopt, place_of
+from mcsweep.native.adoption import adopt
+from mcsweep.native.explanations import place_of
 from mcsweep.native.intrinsics import FLOATS, I64, WORDS, Floats, Words, at, stack, words, words_at
 from mcsweep.native.packing import emit_load, loader, shareable, size_of, storer, tuple_type
 from mcsweep.native.routines import Code, compile_once, inline, trying
@@ -135,7 +136,7 @@ def estimator(method: Method, arguments: tuple[Argument, ...]) -> Code:
     """A compiled method. The facts are the type of its result, which it leaves in the record if asked to."""
 
     def build() -> Build:
-        compiled, returned = adopt(method.function, [argument.kind for argument in arguments])
+        compiled, returned = adopt(method.function, [argument.kind for argument in arguments], estimates=True)
         check_results(method, returned)
         kind = _shareable(method.function, returned)
         fetch, store = _fetcher(arguments), storer(kind)
@@ -169,6 +170,7 @@ def sampler(method: Method, arguments: tuple[Argument, ...]) -> tuple[Code, Code
         raise InputError(f"{place_of(method.statistics)}: a Gibbs step's statistics must be numbers, not {reduced}.")
     state = tuple_type([types.float64] * len(sweep.state), sweep.state)
     stats = tuple_type([types.float64] * len(_members(reduced)), getattr(reduced, "fields", None))
+    stats = stats if isinstance(reduced, types.BaseTuple) else types.float64
     load_stats = loader(stats, LANES)
 
     def giving_state(function: Any, *kinds: Any) -> Any:
@@ -182,8 +184,10 @@ def sampler(method: Method, arguments: tuple[Argument, ...]) -> tuple[Code, Code
     def build_start() -> Build:
         start = giving_state(sweep.start, stats, prior, types.float64)
         shapes_of, shapes = adopt(sweep.gammas or _no_shapes, [stats, prior])
+        if not _all_numbers(_members(shapes)):
+            raise InputError(f"{place_of(sweep.gammas)}: gammas must return a shape or a tuple of them, not {shapes}.")
         gammas = len(_members(shapes))
-        layout = Layout.of(len(state), len(stats), sweep.normals, sweep.uniforms, gammas)
+        layout = Layout.of(len(state), size_of(stats), sweep.normals, sweep.uniforms, gammas)
         fetch, store_stats, store_state = _fetcher(arguments), storer(stats, LANES), storer(state, TRACE_SIZE)
         store_shapes = storer(tuple_type([types.float64] * gammas))
         stats_at, trace_at, room_for_shapes = layout.stats_at, layout.trace_at, gammas + 1

@@ -1,44 +1,73 @@
-"""Compile a plain function together with the plain helpers that it calls, and explain it briefly when Numba cannot.
+"""Compile a plain function together with the plain helpers that it calls.
 
 Each compilation works on fresh copies, so Numba's memory of an earlier version of a helper or a constant is never used.
 """
 
-import re
+import random
 from collections.abc import Callable, Sequence
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
-from numba import njit
+import numpy as np
+from numba import njit, types
 from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
 
 from mcsweep.declare.declarations import Declaration
-from mcsweep.declare.source import is_builtin, is_users, package_of, references
+from mcsweep.declare.source import is_builtin, is_users, names_in, package_of, references
 from mcsweep.errors import InputError
 from mcsweep.native.compiler import INLINE_OPTIONS, OPTIONS
+from mcsweep.native.explanations import explain, place_of
+from mcsweep.native.routines import by_type, inline
 
-HINTS = {
-    "readonly": "Methods share the data, so it is read-only: work on a .copy().",
-    "read-only": "Methods share the data, so it is read-only: work on a .copy().",
-    "unify return type": "Return the same kind of result on every path, or mcsweep.undefined.",
-}
+# Through these, Numba lets code write into a read-only array.
+UNCHECKED_WRITES = {"flat", "nditer", "fill_diagonal", "nan_to_num", "ascontiguousarray", "asfortranarray"}
 
 
-def adopt(function: Callable[..., Any], argument_types: Sequence[Any]) -> tuple[Any, Any]:
-    """The function compiled for these argument types, and the type that it returns."""
+def adopt(function: Callable[..., Any], argument_types: Sequence[Any], estimates: bool = False) -> tuple[Any, Any]:
+    """The function compiled for these argument types, and the type that it returns.
+
+    One that writes into its arrays gets copies of them. One that `estimates` may return NaN in place of any result.
+    """
     cpu_target.target_context.refresh()
-    compiled = _Copier(package_of(function)).function(function)
-    try:
-        compiled.compile(tuple(argument_types))
-        return compiled, compiled.overloads[tuple(argument_types)].signature.return_type
-    except InputError:
-        raise
-    except Exception as error:  # Numba raises many kinds, not all of them its own
-        raise InputError(_explain(function, error)) from error
+    given = tuple(argument_types)
+    own = tuple(kind.copy(readonly=False, layout="C") if isinstance(kind, types.Array) else kind for kind in given)
+    for kinds in dict.fromkeys([given, own]):
+        for nan_is_undefined in (False, True):
+            copier = _Copier(package_of(function))
+            compiled = copier.function(function)
+            compiled.py_func.nan_is_undefined = nan_is_undefined
+            users = [original for original in copier.copies if not is_builtin(original)]
+            if kinds != own and any(UNCHECKED_WRITES & names_in(original) for original in users):
+                break
+            try:
+                compiled.compile(kinds)
+                returned = compiled.overloads[kinds].signature.return_type
+                return compiled if kinds == given else _on_copies(compiled), returned
+            except Exception as error:  # Numba raises many kinds, not all of them its own
+                failure = error
+            if not (estimates and "unify return type" in str(failure)):
+                break
+    raise InputError(explain(function, failure, [original.__code__.co_filename for original in users])) from failure
 
 
-def place_of(function: Any) -> str:
-    return f"{function.__code__.co_filename}, line {function.__code__.co_firstlineno}"
+def _on_copies(compiled: Any) -> Any:
+    return inline(lambda *values: compiled(*_copied(values)))
+
+
+@by_type
+def _copied(values: Any) -> Any:
+    if not len(values):
+        return lambda values: ()
+    if isinstance(values[0], types.Array):
+        return lambda values: (values[0].copy(),) + _copied(values[1:])  # noqa: RUF005
+    return lambda values: (values[0],) + _copied(values[1:])  # noqa: RUF005
+
+
+def _is_unseeded(value: Any) -> bool:
+    """Whether this is np.random or random, or one of their functions."""
+    owner = getattr(value, "__self__", None)
+    return value is np.random or value is random or isinstance(owner, np.random.RandomState | random.Random)
 
 
 class _Copier:
@@ -60,7 +89,7 @@ class _Copier:
         )
         replaced: dict[tuple[str, ...], Any] = {}
         for path, value in references(original).items():
-            if isinstance(value, ModuleType) and value.__name__ in ("numpy.random", "random"):
+            if _is_unseeded(value):
                 raise InputError(
                     f"{place_of(original)}: {original.__name__} uses {'.'.join(path)}, which no seed controls in "
                     "compiled code. Take an argument `rng` and draw from that."
@@ -89,24 +118,3 @@ class _Copier:
 
 class _StandIn(ModuleType):
     """A module that holds the compiled copies of another's functions."""
-
-
-def _explain(function: Any, error: Exception) -> str:
-    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
-    lines = [line.strip() for line in text.splitlines()]
-    reason = next((line for line in lines if line and not line.startswith("Failed in nopython")), type(error).__name__)
-    if reason.startswith("No implementation of function"):
-        name = re.search(r"function ([\w.]+)|$", reason.removeprefix("No implementation of function"))
-        call = next((line.removeprefix(">>> ") for line in lines if line.startswith(">>>")), name and name[1])
-        reason = f"there is no {call}"
-    places = re.findall(r'File "([^"]+)", line (\d+):\n[^\n]*\n(?:\s*<source elided>\n)?([^\n]*)', text)
-    place, source = place_of(function), ""
-    for file, line, shown in places:
-        if not re.search(r"(numba|mcsweep/(native|random|declare))[/\\]", file):
-            place, source = f"{file}, line {line}", f"\n    {shown.strip()}\n" if shown.strip() else ""
-            break
-    hint = next((hint + " " for sign, hint in HINTS.items() if sign in reason), "")
-    return (
-        f"{place}: Numba cannot compile {function.__name__}: {reason[:300].rstrip('.:')}.{source or ' '}"
-        f"{hint}To run it as plain Python, declare it with compiled=False."
-    )

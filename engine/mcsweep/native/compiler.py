@@ -5,8 +5,10 @@ import secrets
 from typing import Any
 
 from llvmlite.ir import MDValue
-from numba.core import bytecode, codegen, compiler, ir, lowering, typed_passes
+from numba.core import bytecode, codegen, compiler, ir, lowering, typed_passes, untyped_passes
 from numba.core.compiler_machinery import register_pass
+
+from mcsweep.native.spellings import Respelling
 
 # Numba tells functions of one name apart by a serial number. Code cached by two processes must not share numbers.
 bytecode.FunctionIdentity._unique_ids = itertools.count(secrets.randbits(48))
@@ -65,6 +67,7 @@ def _options(ours: type) -> dict[str, Any]:
         def define_pipelines(self) -> Any:
             (manager,) = super().define_pipelines()
             manager.passes = [(ours if step is typed_passes.NativeLowering else step, _) for step, _ in manager.passes]
+            manager.add_pass_after(Respelling, untyped_passes.IRProcessing)
             manager.finalize()
             return [manager]
 

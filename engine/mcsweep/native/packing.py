@@ -81,7 +81,7 @@ def type_of(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple_type(map(type_of, value), getattr(value, "_fields", None))
     array = np.asarray(value)
-    if array.dtype.kind not in "biufU":
+    if array.dtype.kind not in "biufU" or array.dtype.char in "eg" or not array.dtype.isnative or np.ma.isMA(value):
         raise TypeError(f"compiled code cannot take a {type(value).__name__}")
     return types.Array(from_dtype(array.dtype), array.ndim, "C", readonly=True)
 

@@ -1,16 +1,17 @@
 """Before any work is stored: refuse what cannot fit, try the code on a few replicates, and see what they cost."""
 
+import linecache
 import time
 import traceback
 
 import numpy as np
 
 from mcsweep.columns import STATUS, TRUTH
-from mcsweep.declare.declarations import Declaration, arguments_of
+from mcsweep.declare.declarations import Declaration, Method, arguments_of
 from mcsweep.declare.source import ENGINE
 from mcsweep.errors import InputError, UserCodeError
 from mcsweep.machine import require_memory
-from mcsweep.native.adoption import place_of
+from mcsweep.native.explanations import place_of
 from mcsweep.random.lanes import LANES
 from mcsweep.running.batch import Batch
 from mcsweep.running.simulator import Simulator
@@ -64,8 +65,8 @@ def estimate_costs(simulator: Simulator, work: Work) -> list[float]:
     for cell in sample:
         if pilot.never_worked and not pilot.tried.get(cell, 0) >= min(REPLICATES_TRIED, pilot.most):
             pilot.trial(cell, REPLICATES_TRIED)
-    for label, error in pilot.never_worked.items():
-        raise UserCodeError(f"{label} failed on every one of the first replicates.\n{error}")
+    for account in pilot.never_worked.values():
+        raise UserCodeError(account)
     highest = max(costs.values())
     return [costs.get(cell, highest) for cell in work.cells]
 
@@ -122,15 +123,19 @@ class _Pilot:
                 f"{where} (IndexError). Indices run from 0 to len - 1. compiled=False will show the line."
             )
         if self.never_worked.get(label) == "":
-            self.never_worked[label] = f"On {where}:\n{traceback_of(error, culprit)}"
+            who = label if isinstance(culprit, Method) else culprit.name
+            self.never_worked[label] = (
+                f"{who} failed on every one of the first replicates.\nOn {where}:\n{traceback_of(error, culprit)}"
+            )
 
 
 def traceback_of(error: BaseException, culprit: Declaration) -> str:
     """The traceback without the engine's frames. Compiled code has at most the line that raised."""
+    linecache.checkcache()  # the file may have been edited since it was last read
     report = traceback.TracebackException.from_exception(error)
     frames = [frame for frame in report.stack if not frame.filename.startswith(str(ENGINE))]
     code = culprit.function.__code__
     report.stack = traceback.StackSummary.from_list(
-        frames or [(code.co_filename, code.co_firstlineno, code.co_name, "")]
+        frames or [(code.co_filename, code.co_firstlineno, code.co_name, None)]
     )
     return "".join(report.format()).rstrip()

@@ -45,11 +45,11 @@ def attempting() -> Iterator[Callable[..., Attempt]]:
         yield attempt
 
 
-def draw_dataset(model: Model, arguments: dict[str, Any]) -> dict[str, Any]:
-    returned, names = model.function(**arguments), model.data + model.truth
+def draw_dataset(model: Model, arguments: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    returned, names = model.function(**arguments()), model.data + model.truth
     if not isinstance(returned, tuple) or len(returned) != len(names):
         raise TypeError(f"{model.name} must end `return {', '.join(names)}`: its data, then one number for each truth")
-    dataset = dict(zip(model.data, returned, strict=False))
+    dataset = dict(zip(model.data, map(private, returned), strict=False))  # the model may use its arrays again
     for name, value in zip(model.truth, returned[len(model.data) :], strict=False):
         dataset[TRUE + name] = float(value)
     for alias, name in model.aliases.items() if model.truth else ():
@@ -96,8 +96,8 @@ class Recorder:
                 write_draws(np.ascontiguousarray(values, float), len(values), 1, levels, count, rows, 0)
                 return
             result = estimate(values.item())
-        if isinstance(result.lower, float) or not np.ndim(result.lower):
-            write_estimate(rows, memos, levels, count, *result[:-2], float(result.lower), float(result.upper))
+        if isinstance(result.lower, float) and isinstance(result.upper, float):
+            write_estimate(rows, memos, levels, count, *result)
         elif np.shape(result.lower) == np.shape(result.upper) == (count,):
             for i, limits in enumerate(zip(result.lower, result.upper, strict=True)):
                 write_estimate(rows + 8 * FIELDS * i, memos, levels, 1, *result[:-2], *map(float, limits))

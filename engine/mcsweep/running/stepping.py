@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -37,6 +38,22 @@ class _Call(NamedTuple):
     from_data: list[tuple[str, Any]]  # the other arguments, and their keys in a dataset
     key: np.ndarray  # of its stream
     key_address: int
+    copies_shared: bool  # a list, dict or DataFrame, unlike an array, cannot be made read-only
+
+    def fixed(self) -> dict[str, Any]:
+        return (
+            self.arguments | {"shared": _unshared(self.arguments["shared"])} if self.copies_shared else self.arguments
+        )
+
+
+def _unshared(value: Any) -> Any:
+    """A hook's result with its containers copied. If it has none, the result itself."""
+    if isinstance(value, tuple):
+        items = list(map(_unshared, value))
+        return value if all(map(operator.is_, items, value)) else getattr(value, "_make", tuple)(items)
+    if type(value) is dict:
+        return {key: _unshared(item) for key, item in value.items()}
+    return value.copy() if hasattr(value, "copy") and not isinstance(value, np.ndarray) else value
 
 
 def step_through(
@@ -84,7 +101,9 @@ class _Stepper:
         sources = {"stats": variant and variant.method.statistics}
         from_data = [(name, sources.get(name, name)) for name in names if name not in values]
         key = np.array(self.constants.key(cell, variant))
-        return _Call({name: values[name] for name in names if name in values}, from_data, key, key.ctypes.data)
+        arguments = {name: values[name] for name in names if name in values}
+        shared = arguments.get("shared")
+        return _Call(arguments, from_data, key, key.ctypes.data, _unshared(shared) is not shared)
 
     def _tiles(self, ranges: list[Range]) -> Iterator[list[tuple[Cell, int]]]:
         """A cell's first tile is one replicate, which shows how many fit in memory. A fit's chains share their data."""
@@ -112,7 +131,7 @@ class _Stepper:
             return Attempt()
         call = self.calls(cell, None)
         self.random.seed(call.key_address, number)
-        return self.attempt(draw_dataset, self.model, call.arguments)
+        return self.attempt(draw_dataset, self.model, call.fixed)
 
     def _kinds(self, replicate: Replicate) -> Any:
         if replicate.drawn.value is None:
@@ -159,7 +178,7 @@ class _Stepper:
         method, levels, call = variant.method, self.constants.study.levels, self.calls(replicate.cell, variant)
         calls, levels_each = (len(levels), 1) if "level" in call.arguments else (1, len(levels))
         for level in range(calls):
-            arguments = call.arguments | {name: private(dataset[source]) for name, source in call.from_data}
+            arguments = call.fixed() | {name: private(dataset[source]) for name, source in call.from_data}
             if "level" in arguments:
                 arguments["level"] = levels[level]
             self.random.seed(call.key_address, replicate.number)  # every level sees the same random numbers

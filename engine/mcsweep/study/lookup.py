@@ -59,6 +59,8 @@ class Lookup:
             if not path.is_file():
                 raise InputError(f"there is no file {path}. A path is relative to the study file.")
             module = ModuleType(f"mcsweep_user_{path.stem}")
+            if getattr(sys.modules.get(module.__name__), "__file__", None) == str(path):
+                raise InputError('this file runs a study that names it. Put that under `if __name__ == "__main__":`.')
             module.__file__ = str(path)
             sys.path[:] = [str(path.parent), *(entry for entry in sys.path if entry != str(path.parent))]
             importlib.invalidate_caches()
@@ -66,7 +68,7 @@ class Lookup:
             sys.modules[module.__name__] = module
             try:
                 exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise InputError(_failure_to_load(str(path), error)) from error
             finally:
                 sys.dont_write_bytecode = wrote_bytecode
@@ -84,7 +86,7 @@ def _import(name: str) -> ModuleType:
         raise InputError(f"{_failure_to_load(name, error)} A file's name must end in .py.") from error
 
 
-def _failure_to_load(name: str, error: Exception) -> str:
+def _failure_to_load(name: str, error: BaseException) -> str:
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == name]
     place = f"{name}, line {lines[-1]}" if lines else name
     return f"{place}: {error}" if isinstance(error, InputError) else f"{place}: {type(error).__name__}: {error}."

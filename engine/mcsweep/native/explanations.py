@@ -1,0 +1,50 @@
+"""Numba's account of code that it cannot compile, cut down to the user's line, the reason and the way out."""
+
+import linecache
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+ONE_KIND = "Return the same kind of result on every path, or mcsweep.undefined."
+SCIPY = "Compiled code has mcsweep.t_quantile, mcsweep.t_tail and their like, and a prepare= hook may call SciPy."
+READ_ONLY = "What replicates share is read-only: work on a .copy()."
+
+# The first pattern that matches gives the reason and a hint.
+REASONS = (
+    (r"Unknown attribute '(\w+)' of type Module\(<module '(scipy[\w.]*)'", r"it cannot use \2.\1", SCIPY),
+    (r"Unknown attribute '(\w+)' of type Module\(<module '([\w.]+)'", r"it cannot use \2.\1", ""),
+    (r"Unknown attribute '(\w+)' of type rng", r"the compiled rng has no method \1", ""),
+    (r"Untyped global name '(\w+)'.*scipy", r"it cannot use \1", SCIPY),
+    (r"Untyped global name '(\w+)'", r"it cannot use \1", ""),
+    (r"unsupported opcode \(IMPORT_NAME\)", "it imports a module", "Move the import to the top of the file."),
+    (r"format spec in f-strings", "it formats a number", 'Pass the number instead: raise ValueError("too big", x).'),
+    (r"Can't unify return type from the following types: (.*)", r"it returns several kinds of value: \1", ONE_KIND),
+    (r"got an unexpected keyword argument '(\w+)'", r"this call takes no argument \1", ""),
+    (r">>> (setitem\(readonly.*)", r"there is no \1", READ_ONLY),
+    (r"'NoneType' object has no attribute 'args'", "it changes an array in place", READ_ONLY),
+    (r">>> (empty\(float64.*)", "a size is not a whole number", "Annotate a setting that is one: `n: int`."),
+    (r">>> (.*)", r"there is no \1", ""),
+    (r"(?m)^(?!Failed in nopython|- Resolution failure)\s*(\S.*?)(?:\. Raised from .*)?$", r"\1", ""),
+)
+
+
+def place_of(function: Any) -> str:
+    return f"{function.__code__.co_filename}, line {function.__code__.co_firstlineno}"
+
+
+def explain(function: Any, error: Exception, files: Iterable[str]) -> str:
+    """`files` hold the user's code: the function and its helpers."""
+    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).strip() or type(error).__name__
+    reason, hint = next(
+        ((found.expand(reason), hint) for sign, reason, hint in REASONS if (found := re.search(sign, text))), (text, "")
+    )
+    known, place, source = {Path(file).resolve(): file for file in files}, place_of(function), " "
+    for quoted, line, bare, number in re.findall(r'File "([^"]+)", line (\d+)|(?:from|call at) (.+) \((\d+)\)', text):
+        if file := known.get(Path(quoted or bare).resolve()):
+            linecache.checkcache(file)
+            shown = linecache.getline(file, int(line or number)).strip()
+            place, source = f"{file}, line {line or number}", f"\n    {shown}\n" if shown else " "
+            break
+    advice = f"{hint} To run it as plain Python, declare it with compiled=False.".strip()
+    return f"{place}: Numba cannot compile {function.__name__}: {reason[:200].rstrip('.:')}.{source}{advice}"

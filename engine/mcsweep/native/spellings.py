@@ -1,0 +1,89 @@
+"""What NumPy users write and Numba lacks, respelt before a function is typed."""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numba.core import ir
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.ir_utils import build_definitions, get_definition, guard
+from numba.extending import register_jitable
+
+
+@register_jitable(error_model="numpy")
+def _mean(a: Any, axis: Any = None) -> Any:
+    if axis is None:
+        return a.mean()
+    return a.sum(axis=axis % a.ndim) / a.shape[axis]
+
+
+@register_jitable(error_model="numpy")
+def _var(a: Any, axis: Any = None, ddof: int = 0) -> Any:
+    if axis is None:
+        return np.sum((a - a.mean()) ** 2) / max(a.size - ddof, 0)
+    deviations = a - np.expand_dims(_mean(a, axis), axis)
+    return (deviations**2).sum(axis=axis % a.ndim) / max(a.shape[axis] - ddof, 0)
+
+
+@register_jitable(error_model="numpy")
+def _std(a: Any, axis: Any = None, ddof: int = 0) -> Any:
+    return np.sqrt(_var(a, axis, ddof))
+
+
+WITH_OPTIONS = {"mean": _mean, "var": _var, "std": _std}
+
+
+def _constant(function: Any, variable: Any) -> Any:
+    """The value of a constant, a global or a module's attribute, or else None."""
+    found = guard(get_definition, function, variable)
+    if isinstance(found, ir.Expr) and found.op == "getattr":
+        holder = _constant(function, found.value)
+        return getattr(holder, found.attr, None) if isinstance(holder, ModuleType) else None
+    return found.value if isinstance(found, ir.Const | ir.Global | ir.FreeVar) else None
+
+
+def _allow_options(function: Any, assignments: dict[str, Any]) -> None:
+    """`axis` and `ddof` for mean, var and std, as functions of NumPy and as methods."""
+    for call in (a.value for a in assignments.values() if isinstance(a.value, ir.Expr) and a.value.op == "call"):
+        callee = assignments.get(call.func.name)
+        name = getattr(callee.value, "_kws", {}).get("attr") if callee else None
+        if callee and name in WITH_OPTIONS:
+            holder = _constant(function, callee.value.value)
+            arguments = list(call.args) if holder is np else [callee.value.value, *call.args]
+            if (holder is np or not isinstance(holder, ModuleType)) and len(arguments) + len(call.kws) > 1:
+                callee.value, call.args = ir.Global(name, WITH_OPTIONS[name], callee.loc), arguments
+
+
+def _is_nan(function: Any, variable: Any) -> bool:
+    found = guard(get_definition, function, variable)
+    if isinstance(found, ir.Expr) and found.op == "build_tuple":
+        return all(_is_nan(function, item) for item in found.items)
+    if isinstance(found, ir.Expr) and found.op == "call" and _constant(function, found.func) is float:
+        return [str(_constant(function, item)).lower() for item in found.args] == ["nan"]
+    value = _constant(function, variable)
+    return isinstance(value, float) and value != value
+
+
+def _return_none_for_nan(function: Any, assignments: dict[str, Any]) -> None:
+    for block in function.blocks.values():
+        if isinstance(block.terminator, ir.Return):
+            cast = assignments[block.terminator.value.name]
+            if _is_nan(function, cast.value.value):
+                cast.value = ir.Const(None, cast.loc)
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class Respelling(FunctionPass):
+    _name = "mcsweep_respelling"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        function = state.func_ir
+        assignments = {a.target.name: a for block in function.blocks.values() for a in block.find_insts(ir.Assign)}
+        _allow_options(function, assignments)
+        if getattr(state.func_id.func, "nan_is_undefined", False):
+            _return_none_for_nan(function, assignments)
+        function._definitions = build_definitions(function.blocks)
+        return True

@@ -1,0 +1,104 @@
+"""The examples of users' own code, each against an answer that is found without the engine."""
+
+import itertools
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import EXAMPLES
+from scipy import stats
+from statsmodels.discrete.discrete_model import Logit
+from statsmodels.stats.meta_analysis import combine_effects
+from statsmodels.stats.proportion import proportion_confint
+
+import mcsweep
+
+
+def means_on_grid(log_density, **values):
+    weights = np.exp(log_density - log_density.max())
+    return {name: np.sum(weights * value) / weights.sum() for name, value in values.items()}
+
+
+def test_binomial_intervals_cover_as_enumeration_says():
+    summary = mcsweep.run(EXAMPLES / "binomial.toml").summary.to_pandas()
+    assert len(summary) == 12
+    assert not summary.failed.any()
+    for row in summary.itertuples():
+        k = np.arange(row.n + 1)
+        lower, upper = proportion_confint(k, row.n, method=row.method.replace("wald", "normal"))
+        exact = stats.binom.pmf(k, row.n, row.p) @ ((lower <= row.p) & (row.p <= upper))
+        assert row.coverage == pytest.approx(exact, abs=4 * row.coverage_mcse), row
+
+
+def test_robust_sampler_matches_quadrature():
+    rng = np.random.default_rng(1)
+    x = rng.integers(0, 3, 8).astype(float)
+    y = 4 * x + 3 * rng.standard_t(4, 8)
+    b, log_sigma = np.meshgrid(np.linspace(-12, 20, 1200), np.linspace(-2, 5, 600))
+    sigma = np.exp(log_sigma)
+    likelihood = sum(stats.norm.logpdf(y_i, b * x_i, sigma) for x_i, y_i in zip(x, y, strict=True))
+    prior = stats.t.logpdf(b, 3) + stats.halfcauchy.logpdf(sigma, scale=2.5) + log_sigma
+    exact = means_on_grid(likelihood + prior, beta=b, sigma2=sigma**2)
+    methods = {"robust": {"use": f"{EXAMPLES}/robust_gibbs.py:robust", "iterations": 50_000}}
+    fit = mcsweep.fit({"seed": 1, "data": {"x": x, "y": y, "intercept": False}, "methods": methods})
+    for row in fit.summary.to_pylist():
+        assert row["estimate"] == pytest.approx(exact[row["parameter"]], abs=4 * row["mcse"])
+        assert row["rhat"] < 1.01
+
+
+def test_robust_prior_gives_way_to_a_large_coefficient():
+    summary = mcsweep.run(EXAMPLES / "robust_gibbs.toml", replicates=300).summary.to_pandas()
+    coverage = summary.set_index(["n", "beta", "method"]).coverage
+    assert not summary.failed.any()
+    assert coverage[10, 4, "gibbs"] < 0.7 < 0.8 < coverage[10, 4, "robust"]
+
+
+def test_meta_analysis_matches_statsmodels(tmp_path):
+    summary = mcsweep.run(EXAMPLES / "meta_analysis.toml", out=tmp_path, replicates=20).summary.to_pandas()
+    assert not summary.failed.any()
+    for replicate in range(3):
+        replayed = mcsweep.replay(tmp_path, cell="studies=10,tau=0.5", replicate=replicate)
+        data, rows = replayed.data.to_pandas(), replayed.estimates.to_pandas().set_index("method")
+        exact = combine_effects(data.y.to_numpy(), data.se.to_numpy() ** 2, method_re="dl")
+        assert exact.tau2 > 0  # statsmodels does not truncate it
+        for method, limits in [
+            ("dersimonian_laird", exact.conf_int(use_t=False)[1]),
+            ("hartung_knapp", exact.conf_int(use_t=True)[3]),
+        ]:
+            assert [rows.lower[method], rows.upper[method]] == pytest.approx(list(limits))
+
+
+def test_eight_schools_matches_quadrature():
+    schools = pd.read_csv(EXAMPLES / "eight_schools.csv")
+    mu, tau = np.meshgrid(np.linspace(-20, 30, 400), np.arange(0.025, 150, 0.05))
+    likelihood = sum(stats.norm.logpdf(s.effect, mu, np.hypot(s.stderr, tau)) for s in schools.itertuples())
+    exact = means_on_grid(likelihood + stats.norm.logpdf(mu, 0, 5) + stats.cauchy.logpdf(tau, 0, 5), mu=mu, tau=tau)
+    assert exact == pytest.approx({"mu": 4.41, "tau": 3.60}, abs=0.03)
+    for row in mcsweep.fit(EXAMPLES / "eight_schools.toml").summary.to_pylist():
+        assert row["estimate"] == pytest.approx(exact[row["parameter"]], abs=4 * row["mcse"])
+        assert row["mcse"] < 0.02
+
+
+def test_logit_keeps_what_statsmodels_says(tmp_path):
+    result = mcsweep.run(EXAMPLES / "statsmodels_logit.toml", out=tmp_path, replicates=100, threads=1)
+    small = result.summary.to_pandas().set_index("n").loc[10]
+    assert small.failed > 0
+    assert small.warned > 0
+    rows = result.estimates.to_pandas().query("n == 10")
+    groups = rows.groupby([rows.status, rows.message.isna()])
+    for row in itertools.chain.from_iterable(group.head(1).itertuples() for _, group in groups):
+        data = mcsweep.replay(tmp_path, cell={"n": 10}, replicate=row.replicate).data.to_pandas()
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            model = Logit(data.y.to_numpy(), np.column_stack([np.ones(10), data.x]))
+            if row.status == "error":
+                with pytest.raises(np.linalg.LinAlgError, match=row.message.partition(": ")[2]):
+                    model.fit(disp=False)
+                continue
+            fit = model.fit(disp=False)
+            limits = fit.conf_int()[1]
+        assert row.message.endswith(str(caught[0].message)) if caught else pd.isna(row.message)
+        assert (row.status == "ok") == np.isfinite(limits).all()
+        if row.status == "ok":
+            assert [row.lower, row.upper, row.p_value] == pytest.approx([*limits, fit.pvalues[1]])
