@@ -15,4 +15,6 @@ def logistic(rng, n: int, slope: float, intercept: float = 0.0):
 @mcsweep.method("slope", compiled=False)
 def logit(x, y):
     fit = Logit(y, np.column_stack([np.ones(len(x)), x])).fit(disp=False)
+    if not fit.mle_retvals["converged"]:
+        return mcsweep.undefined
     return mcsweep.estimate(fit.params[1], se=fit.bse[1], p_value=fit.pvalues[1])

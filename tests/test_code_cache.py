@@ -1,16 +1,17 @@
 """Users' compiled code is kept between runs, and is never stale."""
 
+import importlib
 import os
 import subprocess
 import sys
 
 import pytest
-from test_user_code import run, sample
 
 import mcsweep
 from mcsweep.declare.declarations import Method
 from mcsweep.declare.source import Digest
 from mcsweep.study.lookup import Lookup
+from test_user_code import run, sample
 
 FILES = {
     "sibling.py": """
@@ -45,7 +46,7 @@ def total(y, setting=0.0):
     if y[0] > 1:
         raise TooBig("y", y[0])
     if y[0] < -1:
-        raise ValueError(f"n = {len(y)}")
+        raise ValueError(f"y = {y[0]}")
     value = 1 + CONSTANT + TABLE[0] + near() + enclosed() + sibling.OFFSET + sibling.far() + farther() + setting
     return mcsweep.estimate(value, se=0.5)
 
@@ -117,22 +118,30 @@ def test_edits_are_run_or_refused_but_comments_do_not_count(tmp_path, edit):
     edit("# a comment", "# another\n\n    # and more")
     edit('"""A docstring."""', "")
     assert values(out=tmp_path / "out", replicates=50) == [1125, 1011]
-    for old, new in [("return 100\n", "return 200\n"), ("return 1000", "return 2000"), ("VALUE = 7", "VALUE = 8")]:
+    for old, new in [("return 100\n", "return 200\n"), ("return 1000", "return 2000"), ("VALUE = 7", "VALUE = 17")]:
         edit(old, new)
     with pytest.raises(mcsweep.InputError, match="code"):
         values(out=tmp_path / "out", replicates=50)
-    assert values() == [2225, 2012]
+    assert values() == [2225, 2021]
 
 
 def test_a_second_process_compiles_nothing_and_gives_the_same_messages(tmp_path, edit):
     here = mcsweep.run(tmp_path / "study.toml", out=tmp_path / "here", threads=1).estimates
-    assert {message[:14] for message in here["message"].drop_null().to_pylist()} == {"TooBig: ('y', ", "ValueError: n "}
+    assert {message[:14] for message in here["message"].drop_null().to_pylist()} == {"TooBig: ('y', ", "ValueError: y "}
     script = "import mcsweep; mcsweep.run('study.toml', out='there'); mcsweep.run('study.toml', out='here')"
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONHASHSEED": "7"}, "capture_output": True, "text": True}
     done = subprocess.run([sys.executable, "-c", script], **options)
     assert done.returncode == 0, done.stderr  # so its digests are the stored ones
     assert "Compiling" not in done.stderr
     assert mcsweep.load(tmp_path / "there").estimates.equals(here)
+
+
+def test_a_sibling_that_is_already_imported_is_read_again(tmp_path, edit):
+    before = digest(tmp_path, "total")
+    imported = importlib.import_module("sibling")
+    edit("OFFSET = 10", "OFFSET = 100")
+    assert digest(tmp_path, "total") != before
+    assert sys.modules.pop("sibling") is imported
 
 
 def test_a_notebook_can_redefine_a_helper_or_change_an_array():

@@ -6,13 +6,13 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import EXAMPLES
 from scipy import stats
 from statsmodels.discrete.discrete_model import Logit
 from statsmodels.stats.meta_analysis import combine_effects
 from statsmodels.stats.proportion import proportion_confint
 
 import mcsweep
+from conftest import EXAMPLES
 
 
 def means_on_grid(log_density, **values):
@@ -92,13 +92,9 @@ def test_logit_keeps_what_statsmodels_says(tmp_path):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             model = Logit(data.y.to_numpy(), np.column_stack([np.ones(10), data.x]))
-            if row.status == "error":
-                with pytest.raises(np.linalg.LinAlgError, match=row.message.partition(": ")[2]):
-                    model.fit(disp=False)
-                continue
             fit = model.fit(disp=False)
             limits = fit.conf_int()[1]
         assert row.message.endswith(str(caught[0].message)) if caught else pd.isna(row.message)
-        assert (row.status == "ok") == np.isfinite(limits).all()
+        assert (row.status == "ok") == fit.mle_retvals["converged"]
         if row.status == "ok":
             assert [row.lower, row.upper, row.p_value] == pytest.approx([*limits, fit.pvalues[1]])

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from test_user_code import assorted, declared, reads_assorted
 
 import mcsweep
 from mcsweep import InputError
+from test_user_code import assorted, declared, reads_assorted
 
 STUDY = {
     "seed": 3,
@@ -40,8 +40,8 @@ def stored(tmp_path_factory):
 
 
 def assert_same_rows(replayed, result, query):
-    rows = result.estimates.to_pandas().query(query).reset_index(drop=True)
-    pd.testing.assert_frame_equal(replayed.estimates.to_pandas(), rows, check_exact=True)
+    places = result.estimates.to_pandas().query(query).index.to_numpy()
+    assert replayed.estimates.to_pylist() == result.estimates.take(places).to_pylist()
 
 
 @pytest.mark.parametrize("errors", ["normal", "t"])

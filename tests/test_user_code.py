@@ -144,8 +144,12 @@ def with_settings(n, *, shape: Literal["flat", "steep"] = "flat", double: bool =
     return value + (0.0 if extra is None else extra), 0.0
 
 
-def reads_settings(y, shape, /, sign="+", *, double, offset=0.5):
-    return (y if sign == "+" else -y) + offset + 1000 * (shape == "steep") + 10_000 * double
+def added(value, *, step=1, times=1):
+    return value + step * times
+
+
+def reads_settings(y, shape, sign="+", *, double, offset=0.5):
+    return added(y if sign == "+" else -y, times=offset) + 1000 * (shape == "steep") + 10_000 * double
 
 
 @BOTH_KINDS
@@ -156,7 +160,9 @@ def test_settings_of_every_type(compiled):
     steep = rows["shape"] == "steep"
     y = 3 * np.where(steep, 10, 1) * (1 + rows.double) + rows.extra.fillna(0)
     assert len(rows) == 16
-    assert list(rows.estimate) == list(np.where(rows.method == "m(sign=+)", y, -y) + 0.5 + 1e3 * steep + 1e4 * rows.double)
+    assert list(rows.estimate) == list(
+        np.where(rows.method == "m(sign=+)", y, -y) + 0.5 + 1e3 * steep + 1e4 * rows.double
+    )
 
 
 def test_hooks_run_once_a_cell_and_chain():

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from numpy.random import normal
 from scipy import stats
-from test_user_code import BOTH_KINDS, declared, first, mean_of, run, sample
 
 import mcsweep
 from mcsweep import InputError, RunError
+from test_user_code import BOTH_KINDS, declared, first, mean_of, run, sample
 
 
 class TooBig(Exception):
@@ -32,7 +32,7 @@ def fragile_statistics(y):
 
 def fragile_method(stats):
     if stats < 0.3:
-        raise TooBig(f"method {int(stats * 10)}")
+        raise TooBig(f"method {stats}")
     return stats
 
 
@@ -64,10 +64,15 @@ def test_a_failure_marks_its_own_rows_and_keeps_its_message(compiled):
         elif row.truth < 0.2:
             expected = "error", "ZeroDivisionError"
         else:
-            expected = "error", "TooBig: method 2" if row.method == "method" else "TooBig: step"
+            expected = (
+                "error",
+                f"TooBig: method {row.truth:{'' if not compiled else '.15g'}}"
+                if row.method == "method"
+                else "TooBig: step",
+            )
         assert (row.status, row.message) == expected
         assert np.isnan(row.estimate) == (row.status != "ok")
-        seen.add((row.status, row.message[:10] + row.message[-1:] * row.message.startswith("TooBig")))
+        seen.add((row.status, row.message[:12]))
     assert len(seen) == 6
 
 
@@ -93,7 +98,9 @@ def always_raises(y):
 def test_code_that_always_raises_stops_the_run(tmp_path):
     study = {"seed": 1, "replicates": 10**6, "data": {"model": sample}}
     for compiled in (True, False):
-        with pytest.raises(RunError, match=r"(?s)always_raises failed.*test_user_failures.py.*ValueError: no good") as stop:
+        with pytest.raises(
+            RunError, match=r"(?s)always_raises failed.*test_user_failures.py.*ValueError: no good"
+        ) as stop:
             mcsweep.run(study | {"methods": declared(always_raises, compiled=compiled)}, out=tmp_path / "out")
         assert "engine" not in str(stop.value).replace(__file__, "")
         assert not (tmp_path / "out").exists()
@@ -199,7 +206,9 @@ def model(function, **options):
 
 
 def step(function=lambda state, stats, prior, noise: 0.0, **options):
-    return mcsweep.gibbs_step(**{"state": "mu", "statistics": mean_of, "start": lambda s, p, d: 0.0} | options)(function)
+    return mcsweep.gibbs_step(**{"state": "mu", "statistics": mean_of, "start": lambda s, p, d: 0.0} | options)(
+        function
+    )
 
 
 @pytest.mark.parametrize(
@@ -217,6 +226,7 @@ def step(function=lambda state, stats, prior, noise: 0.0, **options):
         (lambda: model(lambda **settings: 0), "name each one"),
         (lambda: declared(lambda y: 0, "draw"), "'draw' collides"),
         (lambda: declared(lambda use: 0), "'use'"),
+        (lambda: declared(lambda y, /: 0), "remove the /"),
         (lambda: declared(np.mean), "not a Python function"),
         (lambda: mcsweep.method(mean_of), "Name what mean_of estimates"),
         (lambda: run(sample, declared(lambda y, weights=(1, 2): 0)), "weights has the default"),

@@ -14,6 +14,7 @@ import numpy as np
 from mcsweep.errors import InputError, suggest
 
 REQUIRED = inspect.Parameter.empty
+VARIADIC = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
 KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
@@ -109,8 +110,12 @@ def settings_of(function: Callable[..., Any]) -> dict[str, Setting]:
         hints = {}
     settings = {}
     for name, argument in inspect.signature(function).parameters.items():
-        if argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
+        if argument.kind in VARIADIC:
             raise InputError(f"{function.__name__} takes *{name}. Arguments are matched by name, so name each one.")
+        if argument.kind == argument.POSITIONAL_ONLY:
+            raise InputError(
+                f"{function.__name__} takes {name} by position. Arguments are matched by name: remove the /."
+            )
         setting = Setting(name, default=argument.default, optional=argument.default is None)
         settings[name] = _annotated(setting, hints.get(name, argument.annotation))
     return settings

@@ -96,6 +96,7 @@ class Digest:
     def __init__(self, *things: Any) -> None:
         self.places: list[tuple[str, int]] = []
         self.modules: set[str] = set()
+        self.late_imports: set[str] = set()  # made inside functions
         self._seen: dict[int, tuple[int, Any]] = {}
         self._package = package_of(getattr(things[0], "function", things[0]))
         self.hex = hashlib.sha256(repr(self._describe(things)).encode()).hexdigest()[:16]
@@ -149,7 +150,8 @@ class Digest:
             if not any(other[:-1] == path for other in found)
         ]
         defaults = thing.__defaults__, thing.__kwdefaults__
-        return self._describe((thing.__code__, defaults, found, whole, _imported_inside(thing)))
+        self.late_imports.update(late := _imported_inside(thing))
+        return self._describe((thing.__code__, defaults, found, whole, list(map(_text_of, late))))
 
     def _object(self, thing: Any) -> Any:
         if isinstance(thing, Declaration | Sweep):
@@ -184,12 +186,19 @@ def _defaults(declared: Any) -> dict[str, Any]:
     return {"defaults": [(name, setting.default) for name, setting in getattr(declared, "settings", {}).items()]}
 
 
-def _imported_inside(function: FunctionType) -> list[bytes]:
-    """The text of the user's own modules that a function imports when it is called."""
-    texts = []
-    for name in (i.argval for i in _instructions(function) if i.opname == "IMPORT_NAME" and i.argval):
-        top = importlib.util.find_spec(name.partition(".")[0])
-        if top and top.has_location and top.origin and not _is_installed(top.origin):
-            files = Path(top.origin).parent.rglob("*.py") if top.submodule_search_locations else [Path(top.origin)]
-            texts += [file.read_bytes() for file in sorted(files)]
-    return texts
+def _imported_inside(function: FunctionType) -> list[str]:
+    """The top-level modules that a function imports when it is called."""
+    steps, names = [i for i in _instructions(function) if i.opname != "EXTENDED_ARG"], []
+    for level, step in zip(steps, steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            names.append(package_of(function) if level.argval else step.argval.partition(".")[0])
+    return names
+
+
+def _text_of(name: str) -> list[bytes]:
+    """The files of a top-level module, if it is the user's own."""
+    top = None if name == "__main__" else importlib.util.find_spec(name)
+    if not (top and top.has_location and top.origin and not _is_installed(top.origin)):
+        return []
+    files = Path(top.origin).parent.rglob("*.py") if top.submodule_search_locations else [Path(top.origin)]
+    return [file.read_bytes() for file in sorted(files)]

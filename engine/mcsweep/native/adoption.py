@@ -3,9 +3,11 @@
 Each compilation works on fresh copies, so Numba's memory of an earlier version of a helper or a constant is never used.
 """
 
+import inspect
+import itertools
 import random
 from collections.abc import Callable, Sequence
-from types import CellType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
 
 from mcsweep.declare.declarations import Declaration
+from mcsweep.declare.settings import REQUIRED, VARIADIC
 from mcsweep.declare.source import is_builtin, is_users, names_in, package_of, references
 from mcsweep.errors import InputError
 from mcsweep.native.compiler import INLINE_OPTIONS, OPTIONS
@@ -70,6 +73,15 @@ def _is_unseeded(value: Any) -> bool:
     return value is np.random or value is random or isinstance(owner, np.random.RandomState | random.Random)
 
 
+def _without_keyword_only(function: Any) -> tuple[CodeType, tuple[Any, ...]]:
+    """Code and defaults in which keyword-only arguments, which Numba mishandles, are ordinary ones."""
+    code, arguments = function.__code__, inspect.signature(function, follow_wrapped=False).parameters.values()
+    named = [argument.default for argument in arguments if argument.kind not in VARIADIC]
+    from_first_default = itertools.dropwhile(lambda default: default is REQUIRED, named)
+    ordinary = code.replace(co_argcount=code.co_argcount + code.co_kwonlyargcount, co_kwonlyargcount=0)
+    return ordinary, tuple(None if default is REQUIRED else default for default in from_first_default)
+
+
 class _Copier:
     def __init__(self, package: str) -> None:
         self.package = package
@@ -78,11 +90,10 @@ class _Copier:
     def function(self, original: Any) -> Any:
         if original in self.copies:
             return self.copies[original]
-        code = original.__code__
+        code, defaults = _without_keyword_only(original)
         namespace = {"__name__": __name__, "__builtins__": original.__builtins__}
         cells = {name: CellType() for name in code.co_freevars}
-        copy = FunctionType(code, namespace, original.__name__, original.__defaults__, tuple(cells.values()))
-        copy.__kwdefaults__ = original.__kwdefaults__
+        copy = FunctionType(code, namespace, original.__name__, defaults, tuple(cells.values()))
         recursive = any(value is original for value in references(original).values())
         self.copies[original] = njit(
             copy, **OPTIONS if recursive else INLINE_OPTIONS, boundscheck=not is_builtin(original)

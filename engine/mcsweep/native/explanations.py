@@ -20,6 +20,7 @@ REASONS = (
     (r"unsupported opcode \(IMPORT_NAME\)", "it imports a module", "Move the import to the top of the file."),
     (r"format spec in f-strings", "it formats a number", 'Pass the number instead: raise ValueError("too big", x).'),
     (r"Can't unify return type from the following types: (.*)", r"it returns several kinds of value: \1", ONE_KIND),
+    (r"Cannot unify (.*?) for '\$", r"one expression has several kinds of value: \1", ONE_KIND),
     (r"got an unexpected keyword argument '(\w+)'", r"this call takes no argument \1", ""),
     (r">>> (setitem\(readonly.*)", r"there is no \1", READ_ONLY),
     (r"'NoneType' object has no attribute 'args'", "it changes an array in place", READ_ONLY),

@@ -4,10 +4,11 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from numba.core import ir
+from numba import types
+from numba.core import cgutils, ir
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.ir_utils import build_definitions, get_definition, guard
-from numba.extending import register_jitable
+from numba.extending import intrinsic, overload, register_jitable
 
 
 @register_jitable(error_model="numpy")
@@ -33,6 +34,37 @@ def _std(a: Any, axis: Any = None, ddof: int = 0) -> Any:
 WITH_OPTIONS = {"mean": _mean, "var": _var, "std": _std}
 
 
+@intrinsic
+def _print_into(_: Any, letters: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        array = context.make_array(letters)(context, builder, args[0])
+        return cgutils.snprintf(builder, array.data, array.nitems, "%.15g", args[1])
+
+    return types.int32(letters, types.float64), emit
+
+
+def _text(value: Any) -> str:
+    return str(value)
+
+
+@overload(_text, strict=False)
+def _choose_text(value: Any) -> Any:
+    def digits(value: float) -> str:
+        letters, text = np.empty(32, np.uint8), ""
+        for i in range(_print_into(letters, value)):
+            text += chr(letters[i])
+        return text
+
+    return digits if isinstance(value, types.Float) else _text
+
+
+def _allow_floats_in_text(function: Any, assignments: dict[str, Any]) -> None:
+    """Numba's str, which f-strings call, gives a float's type and not its value."""
+    for call in _calls(assignments):
+        if _constant(function, call.func) is str and (callee := assignments.get(call.func.name)):
+            callee.value = ir.Global("str", _text, callee.loc)
+
+
 def _constant(function: Any, variable: Any) -> Any:
     """The value of a constant, a global or a module's attribute, or else None."""
     found = guard(get_definition, function, variable)
@@ -42,9 +74,13 @@ def _constant(function: Any, variable: Any) -> Any:
     return found.value if isinstance(found, ir.Const | ir.Global | ir.FreeVar) else None
 
 
+def _calls(assignments: dict[str, Any]) -> list[Any]:
+    return [a.value for a in assignments.values() if isinstance(a.value, ir.Expr) and a.value.op == "call"]
+
+
 def _allow_options(function: Any, assignments: dict[str, Any]) -> None:
     """`axis` and `ddof` for mean, var and std, as functions of NumPy and as methods."""
-    for call in (a.value for a in assignments.values() if isinstance(a.value, ir.Expr) and a.value.op == "call"):
+    for call in _calls(assignments):
         callee = assignments.get(call.func.name)
         name = getattr(callee.value, "_kws", {}).get("attr") if callee else None
         if callee and name in WITH_OPTIONS:
@@ -83,6 +119,7 @@ class Respelling(FunctionPass):
         function = state.func_ir
         assignments = {a.target.name: a for block in function.blocks.values() for a in block.find_insts(ir.Assign)}
         _allow_options(function, assignments)
+        _allow_floats_in_text(function, assignments)
         if getattr(state.func_id.func, "nan_is_undefined", False):
             _return_none_for_nan(function, assignments)
         function._definitions = build_definitions(function.blocks)

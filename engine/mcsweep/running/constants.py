@@ -55,7 +55,7 @@ class Constants:
                 return _frozen(hook(**{name: values[name] for name in arguments_of(hook)}))
         except Exception as error:
             columns = self.study.grid.columns
-            place = describe(columns, map(cell.settings.get, columns))
+            place = describe(columns, map(cell.settings.get, columns)) or "with no settings"
             raise InputError(f"{hook.__name__} refuses the cell {place}: {type(error).__name__}: {error}") from error
 
 

@@ -116,7 +116,9 @@ class _Pilot:
             if np.isnan(batch.rows[slot, series, TRUTH])
             else self.study.variants[label].method
         )
-        where = f"replicate {self.work.start + slot} of the cell {describe(self.study.grid.columns, cell)}"
+        where = f"replicate {self.work.start + slot}"
+        if settings := describe(self.study.grid.columns, cell):
+            where += f" of the cell {settings}"
         if culprit.compiled and isinstance(error, IndexError):
             raise InputError(
                 f"{place_of(culprit.function)}: an index is out of bounds in {culprit.name}, or in what it calls, on "

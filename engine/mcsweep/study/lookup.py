@@ -3,13 +3,14 @@
 import importlib
 import sys
 import traceback
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
 from mcsweep.declare.declarations import Method, Model
 from mcsweep.declare.settings import show
-from mcsweep.declare.source import is_users
+from mcsweep.declare.source import Digest, is_users
 from mcsweep.errors import InputError, suggest
 from mcsweep.methods.bayes import bayes_conjugate, bayes_known
 from mcsweep.methods.gibbs import gibbs, gibbs_hierarchical
@@ -43,6 +44,8 @@ class Lookup:
             namespace = vars(_import(place)) if place else {declared.name: declared for declared in BUILT_IN}
         choices = {key: value for key, value in namespace.items() if isinstance(value, kind)}
         if name in choices:
+            if place.endswith(".py"):
+                _unload(Digest(choices[name]).late_imports)
             return choices[name], reference
         if place and name in namespace:
             raise InputError(f"{name} in {place} is not a {noun}. Declare it with @mcsweep.{noun}(...).")
@@ -64,6 +67,7 @@ class Lookup:
             module.__file__ = str(path)
             sys.path[:] = [str(path.parent), *(entry for entry in sys.path if entry != str(path.parent))]
             importlib.invalidate_caches()
+            hidden = _unload(file.stem for file in path.parent.glob("*.py"))
             before, wrote_bytecode, sys.dont_write_bytecode = set(sys.modules), sys.dont_write_bytecode, True
             sys.modules[module.__name__] = module
             try:
@@ -75,8 +79,15 @@ class Lookup:
                 for name in set(sys.modules) - before:
                     if is_users(sys.modules[name]):
                         del sys.modules[name]
+                sys.modules.update(hidden)
             self.files[path] = module
         return self.files[path]
+
+
+def _unload(names: Iterable[str]) -> dict[str, ModuleType]:
+    """Take the user's modules of these names, with their submodules, out of those that Python has imported."""
+    tops = {name for name in names if name != "__main__" and name in sys.modules and is_users(sys.modules[name])}
+    return {name: sys.modules.pop(name) for name in list(sys.modules if tops else ()) if name.partition(".")[0] in tops}
 
 
 def _import(name: str) -> ModuleType:
