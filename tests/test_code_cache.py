@@ -128,7 +128,7 @@ def test_edits_are_run_or_refused_but_comments_do_not_count(tmp_path, edit):
 def test_a_second_process_compiles_nothing_and_gives_the_same_messages(tmp_path, edit):
     here = mcsweep.run(tmp_path / "study.toml", out=tmp_path / "here", threads=1).estimates
     assert {message[:14] for message in here["message"].drop_null().to_pylist()} == {"TooBig: ('y', ", "ValueError: y "}
-    script = "import mcsweep; mcsweep.run('study.toml', out='there'); mcsweep.run('study.toml', out='here')"
+    script = "import mcsweep\nfor out in ('there', 'here'): mcsweep.run('study.toml', out=out, threads=1)"
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONHASHSEED": "7"}, "capture_output": True, "text": True}
     done = subprocess.run([sys.executable, "-c", script], **options)
     assert done.returncode == 0, done.stderr  # so its digests are the stored ones
@@ -147,9 +147,10 @@ def test_a_sibling_that_is_already_imported_is_read_again(tmp_path, edit):
 def test_a_notebook_can_redefine_a_helper_or_change_an_array():
     notebook = {"__name__": "__main__"}
     first_cell = (
-        "import mcsweep, numpy\nA = numpy.ones(1)\ndef helper(): return 10\n"
-        "method = mcsweep.method('mu')(lambda: helper() + A[0])"
+        "import mcsweep, numba.extending, numpy\nA, B = numpy.ones(1), 0\ndef helper(): return 10\n"
+        "jitable, ufunc = numba.extending.register_jitable(lambda: B), numba.vectorize(lambda x: x * B + helper())\n"
+        "method = mcsweep.method('mu')(lambda: A[0] + jitable() + ufunc(numpy.ones(1))[0])"
     )
-    for cell, expected in [(first_cell, 11), ("def helper(): return 20", 21), ("A[0] = 2", 22)]:
+    for cell, expected in [(first_cell, 11), ("def helper(): return 20", 21), ("A[0] = 2", 22), ("B = 1", 24)]:
         exec(compile(cell, "<cell>", "exec"), notebook)
         assert set(run(sample, notebook["method"]).estimate) == {expected}

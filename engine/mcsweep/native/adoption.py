@@ -11,9 +11,10 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
-from numba import njit, types
+from numba import njit, types, vectorize
 from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
+from numba.np.ufunc.dufunc import DUFunc
 
 from mcsweep.declare.declarations import Declaration
 from mcsweep.declare.settings import REQUIRED, VARIADIC
@@ -119,7 +120,11 @@ class _Copier:
             return self.function(value.py_func)
         if isinstance(value, ModuleType) and (is_users(value, self.package) or value.__name__ == "mcsweep"):
             return _StandIn(value.__name__)
-        if isinstance(value, FunctionType) and (is_users(value, self.package) or is_builtin(value)):
+        if isinstance(value, DUFunc) and is_users(value._dispatcher.py_func, self.package):
+            return vectorize(self.function(value._dispatcher.py_func).py_func)
+        if isinstance(value, FunctionType) and is_users(value, self.package):
+            return self.function(value)
+        if isinstance(value, FunctionType) and is_builtin(value):
             try:
                 cpu_target.typing_context.resolve_value_type(value)
             except ValueError:  # Numba has no overload for it

@@ -49,7 +49,8 @@ def draw_dataset(model: Model, arguments: Callable[[], dict[str, Any]]) -> dict[
     returned, names = model.function(**arguments()), model.data + model.truth
     if not isinstance(returned, tuple) or len(returned) != len(names):
         raise TypeError(f"{model.name} must end `return {', '.join(names)}`: its data, then one number for each truth")
-    dataset = dict(zip(model.data, map(private, returned), strict=False))  # the model may use its arrays again
+    # A model may use its arrays again. Real data, which have no truth, never change.
+    dataset = dict(zip(model.data, map(private, returned) if model.truth else returned, strict=False))
     for name, value in zip(model.truth, returned[len(model.data) :], strict=False):
         dataset[TRUE + name] = float(value)
     for alias, name in model.aliases.items() if model.truth else ():
