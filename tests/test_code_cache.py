@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from scipy import interpolate, stats
 
 import mcsweep
 from mcsweep.declare.declarations import Method
@@ -154,3 +155,14 @@ def test_a_notebook_can_redefine_a_helper_or_change_an_array():
     for cell, expected in [(first_cell, 11), ("def helper(): return 20", 21), ("A[0] = 2", 22), ("B = 1", 24)]:
         exec(compile(cell, "<cell>", "exec"), notebook)
         assert set(run(sample, notebook["method"]).estimate) == {expected}
+
+
+def test_a_library_object_that_can_be_called_counts_by_its_contents():
+    def digest_with(curve):
+        return Digest(mcsweep.method("mu", compiled=False)(lambda y: curve(y[0]))).hex
+
+    one, same, other = (digest_with(interpolate.CubicSpline([0, 1, 2], [0, 1, top])) for top in (4, 4, 5))
+    assert one == same != other
+    before = digest_with(stats.norm)
+    stats.norm.rvs()
+    assert digest_with(stats.norm) == before

@@ -4,7 +4,6 @@ import contextlib
 import re
 import shlex
 import shutil
-import signal
 
 import pytest
 
@@ -16,9 +15,8 @@ BLOCK = re.compile(r"^```(python|toml|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch, capsys):
+def test_examples_run(page, tmp_path, capsys):
     shutil.copytree(EXAMPLES, tmp_path / "examples")
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
     namespace = {"__name__": "__main__"}
     with contextlib.chdir(tmp_path):
         for language, text in BLOCK.findall(page.read_text()):

@@ -170,12 +170,13 @@ def test_a_report_is_reproducible_and_overwrite_removes_only_its_files(tmp_path)
     assert list(mine.parent.iterdir()) == [mine] and not list(tmp_path.glob("*.html"))
 
 
-def test_a_users_file_is_not_replaced(tmp_path):
+@pytest.mark.parametrize("name", ["summary.csv", "figures"])
+def test_a_users_file_is_not_replaced(name, tmp_path):
     mcsweep.run(odd_study("nothing"), out=tmp_path, threads=1)
-    (tmp_path / "summary.csv").write_text("mine")
-    with pytest.raises(mcsweep.InputError, match=r"summary\.csv is in the way"):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(mcsweep.InputError, match=f"{name} is in the way"):
         mcsweep.report(tmp_path)
-    assert (tmp_path / "summary.csv").read_text() == "mine" and not (tmp_path / "report.html").exists()
+    assert (tmp_path / name).read_text() == "mine" and not (tmp_path / "report.html").exists()
 
 
 def test_file_names_are_safe_and_distinct():

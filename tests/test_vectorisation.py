@@ -6,7 +6,7 @@ import pytest
 
 import mcsweep
 from conftest import EXAMPLES
-from mcsweep.kernels import draws, moments
+from mcsweep.kernels import draws, moments, stages
 from mcsweep.native import routines
 from mcsweep.random import bulk, lanes
 
@@ -36,8 +36,6 @@ def test_engine_loops(routine, instruction):
 
 def sweep_of(use, monkeypatch):
     """The compiled sweep that a study of this method asks for."""
-    from mcsweep.kernels import stages
-
     found = []
     monkeypatch.setattr(stages, "compile_once", lambda *args: found.append(routines.compile_once(*args)) or found[-1])
     data = {"model": "genotype", "n": 9, "sigma2": 1, "beta": 1}
@@ -45,7 +43,7 @@ def sweep_of(use, monkeypatch):
     return found[-1]
 
 
-@pytest.mark.parametrize("use", ["gibbs", "gibbs_hierarchical", f"{EXAMPLES}/robust_gibbs.py:robust_gibbs"])
+@pytest.mark.parametrize("use", ["gibbs", "gibbs_hierarchical", f"{EXAMPLES}/robust_gibbs.py:robust"])
 def test_gibbs_steps(use, monkeypatch):
     assert has_vector("fdiv", sweep_of(use, monkeypatch))
 

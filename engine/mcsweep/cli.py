@@ -1,13 +1,16 @@
 """The `mcsweep` command: each subcommand calls the public function of the same name and prints what it returns."""
 
 import argparse
+import atexit
 import gc
 import os
 import signal
+import socket
 import sys
+import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -114,15 +117,16 @@ def _print(result: object) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    if "" not in sys.path:
-        sys.path.append("")  # "package.module:name" may be in the working folder
-    arguments = sys.argv[1:] if arguments is None else arguments
+    """With no arguments this is the whole process: it takes them from the command line, and handles signals."""
+    own_process, arguments = arguments is None, sys.argv[1:] if arguments is None else arguments
     again = "run this again" + (" without --overwrite" if "--overwrite" in arguments and "run" in arguments[:1] else "")
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, partial(_interrupted, again))
-    gc.set_threshold(50_000)  # imports make many objects and little garbage
+    if own_process:
+        _stop_on_signals(f"\nmcsweep: interrupted. Finished work is kept: {again} to carry on.\n")
+        if hasattr(sys.stdout, "reconfigure"):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        sys.path.append("")  # "package.module:name" may be in the working folder
+        gc.set_threshold(50_000)  # imports make many objects and little garbage
+        atexit.register(gc.freeze)  # spares a last collection
     try:
         _execute(vars(_parser().parse_args(arguments)))
     except (InputError, RunError) as error:
@@ -131,12 +135,34 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (OSError, MemoryError) as error:
         say(f"mcsweep: {type(error).__name__}: {error}. Finished work is kept: mend that, and {again}.")
         return 1
-    gc.freeze()  # spares a last collection
     return 0
 
 
-def _interrupted(again: str, *_: Any) -> NoReturn:
-    """Stop at once. Stored files are always whole, so there is nothing to finish, and worker processes follow."""
-    with suppress(OSError):  # Ctrl-C may have stopped a reader such as `tee` first
-        os.write(2, f"\nmcsweep: interrupted. Finished work is kept: {again} to carry on.\n".encode())
-    os._exit(130)
+def _stop_on_signals(message: str) -> None:
+    """Stop at once. Stored files are always whole, so there is nothing to finish, and worker processes follow.
+
+    A thread does it, since a handler would have to wait for the main thread to come back from a library.
+    """
+    stops, (listener, bell) = (signal.SIGINT, signal.SIGTERM), socket.socketpair()
+
+    def listen() -> None:
+        with bell:
+            while listener.recv(1)[0] not in stops:
+                pass
+            with suppress(OSError):  # Ctrl-C may have stopped a reader such as `tee` first
+                os.write(2, message.encode())
+            os._exit(130)
+
+    def let_go() -> None:
+        """A signal to a process that users' code has forked is not one to this process."""
+        signal.set_wakeup_fd(-1)
+        for stop in stops:
+            signal.signal(stop, signal.SIG_DFL)
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=let_go)
+    bell.setblocking(False)
+    signal.set_wakeup_fd(bell.fileno())
+    for stop in stops:
+        signal.signal(stop, lambda *_: time.sleep(1))  # the main thread does no more meanwhile
+    threading.Thread(target=listen, daemon=True).start()

@@ -1,5 +1,6 @@
 """`mcsweep run`."""
 
+import itertools
 import re
 import sys
 import time
@@ -79,15 +80,17 @@ def run(
                 else [plan_in_memory(simulator, workforce)]
             )
         store = folder or MemoryFolder()
-        missing = {place: part for place, part in enumerate(all_parts(plans)) if not store.receipt(part)}
-        mine = [part for place, part in missing.items() if shard_of(place, shards) == share]
-        if folder and missing:
+        parts = list(all_parts(plans))
+        mine = [
+            part for place, part in enumerate(parts) if shard_of(place, shards) == share and not store.receipt(part)
+        ]
+        if folder and (mine or (shard and not all(map(folder.receipt, reversed(parts))))):
             _reopen(folder, plans, mine, shards if shard else None)
         with _progress(mine) as done:
             do(mine, store, done)
 
     if not folder:
-        return RunResult(plans, store, summarise_run(checked.design, list(all_parts(plans)), store))
+        return RunResult(plans, store, summarise_run(checked.design, parts, store))
     return _finish(folder, plans, started)
 
 
@@ -137,9 +140,9 @@ def _finish(folder: RunFolder, plans: list[Plan], started: float) -> RunResult:
     if not plans or plans[0].token != ours:
         raise RunError(f"{folder.path} has been overwritten or removed during this run.")
     parts = list(all_parts(plans))
-    receipts = [receipt for part in parts if (receipt := folder.receipt(part))]
+    receipts: list[Any] = list(itertools.takewhile(bool, map(folder.receipt, reversed(parts))))
     if len(receipts) < len(parts):
-        say(f"{len(receipts):,} of {count(len(parts), 'part')} are done. The last run to finish writes the summary.")
+        say("Other parts are still to do: see `mcsweep status`. The last run to finish writes the summary.")
         return RunResult(plans, folder, None)
     folder.tidy()
     if (summary := folder.summary(plans[-1].design)) is not None:

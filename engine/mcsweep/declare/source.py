@@ -6,6 +6,7 @@ The digest is of the code as loaded, not of its file, so comments and layout do 
 import dis
 import hashlib
 import importlib.util
+import os
 import pickle
 import sys
 import sysconfig
@@ -22,6 +23,7 @@ from mcsweep.declare.declarations import Declaration, Sweep
 
 ENGINE = Path(__file__).parents[1]
 UNSET = object()
+Sources = dict[str, tuple[str, bytes]]  # by module: its file's name and text
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
@@ -96,7 +98,7 @@ class Digest:
     def __init__(self, *things: Any) -> None:
         self.places: list[tuple[str, int]] = []
         self.modules: set[str] = set()
-        self.late_imports: set[str] = set()  # made inside functions
+        self.late_imports: Sources = {}  # what functions import only when they are called
         self._seen: dict[int, tuple[int, Any]] = {}
         self._package = package_of(getattr(things[0], "function", things[0]))
         self.hex = hashlib.sha256(repr(self._describe(things)).encode()).hexdigest()[:16]
@@ -150,8 +152,8 @@ class Digest:
             if not any(other[:-1] == path for other in found)
         ]
         defaults = thing.__defaults__, thing.__kwdefaults__
-        self.late_imports.update(late := _imported_inside(thing))
-        return self._describe((thing.__code__, defaults, found, whole, list(map(_text_of, late))))
+        self.late_imports.update(late := _imported_by(thing.__code__, package_of(thing)))
+        return self._describe((thing.__code__, defaults, found, whole, [text for _, text in late.values()]))
 
     def _object(self, thing: Any) -> Any:
         if isinstance(thing, Declaration | Sweep):
@@ -167,10 +169,10 @@ class Digest:
         for holder in ("py_func", "__wrapped__", "_dispatcher", "fget"):
             if callable(inner := getattr(thing, holder, None)):
                 return self._describe(inner)
-        if callable(thing) and not is_users(type(thing), self._package):  # a ufunc, or a SciPy distribution
-            return getattr(thing, "__name__", type(thing).__name__)
-        try:  # what pickling would keep, less the state of a random generator, which the engine sets
-            kept = None if isinstance(thing, np.random.RandomState) else thing.__reduce_ex__(4)
+        if callable(thing) and hasattr(thing, "__name__") and not is_users(type(thing), self._package):
+            return thing.__name__  # a ufunc, or a function written in C
+        try:  # what pickling would keep, less what differs from one process to the next
+            kept = None if thing is os.environ or isinstance(thing, np.random.RandomState) else thing.__reduce_ex__(4)
             parts = (
                 tuple(list(p) if isinstance(p, Iterator) else p for p in kept[1:]) if isinstance(kept, tuple) else kept
             )
@@ -186,19 +188,28 @@ def _defaults(declared: Any) -> dict[str, Any]:
     return {"defaults": [(name, setting.default) for name, setting in getattr(declared, "settings", {}).items()]}
 
 
-def _imported_inside(function: FunctionType) -> list[str]:
-    """The top-level modules that a function imports when it is called."""
-    steps, names = [i for i in _instructions(function) if i.opname != "EXTENDED_ARG"], []
-    for level, step in zip(steps, steps[2:], strict=False):
-        if step.opname == "IMPORT_NAME":
-            names.append(package_of(function) if level.argval else step.argval.partition(".")[0])
-    return names
+def _imported_by(code: CodeType, package: str) -> Sources:
+    """The user's own modules that code imports when it runs, and those that they import in turn."""
+    found: Sources = {}
+    waiting = [code]
+    while waiting:
+        steps = [step for inner in _codes(waiting.pop()) for step in dis.get_instructions(inner)]
+        steps = [step for step in steps if step.opname != "EXTENDED_ARG"]
+        for level, step in zip(steps, steps[2:], strict=False):
+            top = (package if level.argval else step.argval.partition(".")[0]) if step.opname == "IMPORT_NAME" else ""
+            for name, file in _users_files(top) if top and top not in found else ():
+                found[name] = str(file), file.read_bytes()
+                with suppress(SyntaxError):  # a package may hold a file that nothing imports
+                    waiting.append(compile(found[name][1], file, "exec"))
+    return found
 
 
-def _text_of(name: str) -> list[bytes]:
-    """The files of a top-level module, if it is the user's own."""
-    top = None if name == "__main__" else importlib.util.find_spec(name)
-    if not (top and top.has_location and top.origin and not _is_installed(top.origin)):
-        return []
-    files = Path(top.origin).parent.rglob("*.py") if top.submodule_search_locations else [Path(top.origin)]
-    return [file.read_bytes() for file in sorted(files)]
+def _users_files(top: str) -> Iterator[tuple[str, Path]]:
+    """The modules under a top-level name, if it is the user's own."""
+    with suppress(ValueError):  # it is loaded, but not from a file
+        spec = None if top == "__main__" else importlib.util.find_spec(top)
+        if spec and spec.origin and spec.origin.endswith(".py") and not _is_installed(spec.origin):
+            yield top, (origin := Path(spec.origin))
+            for file in sorted(origin.parent.rglob("*.py")) if spec.submodule_search_locations else ():
+                steps = top, *file.relative_to(origin.parent).with_suffix("").parts
+                yield ".".join(steps).removesuffix(".__init__"), file

@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -65,7 +66,11 @@ def run_tasks(task: Any, job: list[int], kept: list[Any], tasks: int, threads: i
         loop(*arguments)
 
     try:
-        _Caller.thread.submit(enter, kept).result()
+        call = _Caller.thread.submit(enter, kept)
+        while not call.done():
+            with suppress(TimeoutError):  # a wait with no end would miss a signal that came just before it
+                call.exception(0.1)
+        call.result()
     finally:
         control[STOP] = 1
     if control[FAILURE]:

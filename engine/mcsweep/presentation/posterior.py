@@ -47,7 +47,7 @@ class Posterior(Summary):
         return self.figure("estimate", row) + limits * (self["lower"][row] is not None)
 
     def problem(self, row: int) -> str:
-        if all(self[name][row] is None for name in self.figures):
+        if all(self[name][row] is None for name in ("estimate", "lower", "p_value") if name in self.figures):
             return "undefined"
         if not (chains := self.chains_of(row)):
             return ""

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from mcsweep.declare.declarations import Method, Model
 from mcsweep.declare.settings import show
-from mcsweep.declare.source import Digest, is_users
+from mcsweep.declare.source import Digest, is_users, package_of
 from mcsweep.errors import InputError, suggest
 from mcsweep.methods.bayes import bayes_conjugate, bayes_known
 from mcsweep.methods.gibbs import gibbs, gibbs_hierarchical
@@ -32,6 +32,7 @@ class Lookup:
         """The declaration, and a reference that finds it from any folder: None for an object passed in Python."""
         noun = kind.__name__.lower()
         if isinstance(reference, kind):
+            _forget_late_imports(reference)
             return reference, reference.name if reference in BUILT_IN else None
         if not isinstance(reference, str):
             shown = getattr(reference, "__name__", None) or show(reference)
@@ -44,8 +45,7 @@ class Lookup:
             namespace = vars(_import(place)) if place else {declared.name: declared for declared in BUILT_IN}
         choices = {key: value for key, value in namespace.items() if isinstance(value, kind)}
         if name in choices:
-            if place.endswith(".py"):
-                _unload(Digest(choices[name]).late_imports)
+            _forget_late_imports(choices[name])
             return choices[name], reference
         if place and name in namespace:
             raise InputError(f"{name} in {place} is not a {noun}. Declare it with @mcsweep.{noun}(...).")
@@ -88,6 +88,12 @@ def _unload(names: Iterable[str]) -> dict[str, ModuleType]:
     """Take the user's modules of these names, with their submodules, out of those that Python has imported."""
     tops = {name for name in names if name != "__main__" and name in sys.modules and is_users(sys.modules[name])}
     return {name: sys.modules.pop(name) for name in list(sys.modules if tops else ()) if name.partition(".")[0] in tops}
+
+
+def _forget_late_imports(declared: Model | Method) -> None:
+    """What a function imports when called is digested from its file, so it must also be run from its file."""
+    if declared not in BUILT_IN:
+        _unload(Digest(declared).late_imports.keys() - {package_of(declared.function)})
 
 
 def _import(name: str) -> ModuleType:
