@@ -73,9 +73,8 @@ def bias_of(sums: np.ndarray) -> np.ndarray:
 @np.errstate(all="ignore")
 def measure_columns(attempted: np.ndarray, sums: np.ndarray, cover_unbiased: np.ndarray | None) -> dict[str, pa.Array]:
     """The summary's figures. `cover_unbiased` counts the intervals that hold truth + bias, if that is known."""
-    error, joint, paired, width = (
-        Moments(sums, name) for name in ("error", "error_and_se2", "error_and_reference", "width")
-    )
+    error, width = Moments(sums, "error"), Moments(sums, "width")
+    joint, paired = Moments(sums, "error_and_se2"), Moments(sums, "error_and_reference")
     bias, below, above, tested = error.mean_u, sums[:, node.BELOW], sums[:, node.ABOVE], sums[:, node.TESTED]
     mse = bias**2 + error.sums[U2] / error.count, error.mcse((1, U2), (2 * bias, U))
     se2 = Moments(sums, "se2")

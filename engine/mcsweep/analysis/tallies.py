@@ -59,10 +59,8 @@ def tally_rows(
     width, tallied = rows.shape[1], len(tests.levels)
 
     def by_series(items: list, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        table, places = (
-            np.array(items, np.int64).reshape(-1, size).repeat(tallied, 0),
-            np.tile(np.arange(tallied), len(items)),
-        )
+        table = np.array(items, np.int64).reshape(-1, size).repeat(tallied, axis=0)
+        places = np.tile(np.arange(tallied), len(items))
         table[:, SERIES] = table[:, SERIES] * tallied + places
         others = np.full_like(places, -1) if references is None else references[places]
         return (

@@ -121,17 +121,20 @@ def _reopen(folder: RunFolder, plans: list[Plan], mine: list[Part], shards: int 
 @contextmanager
 def _progress(parts: list[Part]) -> Iterator[Done]:
     """The bar moves by estimated time, since cells differ in cost. In a log it is redrawn only twice a minute."""
-    what = count(sum(part.replicates for part in parts), "replicate")
+
+    def weight(part: Part) -> int:
+        return 1 + int(part.seconds * 1e6)
+
     with tqdm(
-        total=len(parts) and sum(part.seconds for part in parts) * (1 + 1e-9),
-        desc=what,
+        total=sum(map(weight, parts)),
+        desc=count(sum(part.replicates for part in parts), "replicate"),
         bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left",
         delay=0.5,
         mininterval=0.1 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30,
         miniters=0,
         disable=not parts,
     ) as bar:
-        yield lambda part: bar.update(part.seconds) and None
+        yield lambda part: bar.update(weight(part))
 
 
 def _finish(folder: RunFolder, plans: list[Plan], started: float) -> RunResult:

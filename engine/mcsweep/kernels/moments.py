@@ -75,11 +75,8 @@ def _terms(rows: Floats, stride: int, count: int, null: float, level: float, ter
         truth, se, lower, upper = row[TRUTH * LEAF], row[SE * LEAF], row[LOWER * LEAF], row[UPPER * LEAF]
         error, p_value, status = row[ESTIMATE * LEAF] - truth, row[P_VALUE * LEAF], row[STATUS * LEAF]
         miss = (lower - truth if truth < lower else 0.0) + (truth - upper if truth > upper else 0.0)
-        terms[ERROR + i], terms[RELATIVE + i], terms[SE2 + i] = (
-            error,
-            error / truth,
-            OVERFLOW if se * se > OVERFLOW else se * se,
-        )
+        terms[ERROR + i], terms[RELATIVE + i] = error, error / truth
+        terms[SE2 + i] = OVERFLOW if se * se > OVERFLOW else se * se
         terms[WIDTH + i], terms[SCORE + i] = upper - lower, upper - lower + 2 / alpha * miss
         failed += (status != OK) & (status != OK + WARNED)
         warnings += status >= WARNED

@@ -62,6 +62,11 @@ def trailing_zeros(builder: Any, word: Any) -> Any:
     return builder.cttz(word, cgutils.false_bit)
 
 
+@instruction(types.int64(types.uint64))
+def count_ones(builder: Any, word: Any) -> Any:
+    return builder.ctpop(word)
+
+
 @instruction(types.int64(WORDS))
 def take_next(builder: Any, counter: Any) -> Any:
     """Add one to a counter that threads share, and return what it held."""

@@ -155,10 +155,8 @@ def forest(result: Any, *, parameters: Names = None, level: float | None = None,
     everyone, defined = summary.values("method"), summary.values("parameter", summary.having("estimate"))
     if not defined:
         raise NothingToDraw("no method has an estimate for these data. Choose another figure.")
-    names, methods = (
-        chosen("parameter", parameters or defined, defined),
-        chosen("method", methods or everyone, everyone),
-    )
+    names = chosen("parameter", parameters or defined, defined)
+    methods = chosen("method", methods or everyone, everyone)
     note = f"the first {MOST_PARAMETERS} of {len(names)} parameters" * (len(names) > MOST_PARAMETERS)
     names, title = names[:MOST_PARAMETERS], f"Estimates and {percent(level or summary.main_level)} intervals"
     figure, grid = canvas.panels(len(names), 2, (3.5, 0.28 * len(methods) + 0.5), title, note, sharey=True)

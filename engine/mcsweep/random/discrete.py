@@ -1,7 +1,7 @@
 """Whole-number variates, all exact.
 
-Binomials and Poissons use inversion below a mean of 10 and Hörmann's transformed rejection (BTRS, PTRS) above it, so
-that the cost does not grow with the mean.
+A binomial of a few hundred trials is counted outright. Larger ones, and Poissons, use inversion below a mean of 10 and
+Hörmann's transformed rejection (BTRS, PTRS) above it, so that the cost does not grow with the mean.
 """
 
 import math
@@ -9,10 +9,10 @@ import math
 import numpy as np
 from numba import uint64
 
-from mcsweep.native.intrinsics import Words, high_product
+from mcsweep.native.intrinsics import Words, count_ones, high_product
 from mcsweep.native.routines import inline, routine
 from mcsweep.random.elementary import exp, log
-from mcsweep.random.streams import next_word, unit
+from mcsweep.random.streams import load_state, next_word, save_state, sfc64, unit
 
 LARGEST = 1e10  # beyond this, differences of log factorials lose the digits that the exact test needs
 TABULATED = 1024
@@ -58,6 +58,24 @@ def _hat(stream: Words, a: float, b: float, centre: float) -> tuple[float, float
 
 
 @inline
+def _count_below(stream: Words, undecided: int, p: float) -> int:
+    """How many of some uniforms are below p, found by comparing their binary digits with p's, 64 to a word."""
+    below, state = 0, load_state(stream)
+    while undecided and p > 0:
+        word, state = sfc64(state)
+        zeros = count_ones(word >> uint64(-undecided & 63))
+        for _ in range((undecided - 1) >> 6):
+            word, state = sfc64(state)
+            zeros += count_ones(word)
+        if p >= 0.5:  # p's next digit is 1
+            below, undecided, p = below + zeros, undecided - zeros, 2 * p - 1
+        else:
+            undecided, p = zeros, 2 * p
+    save_state(stream, state)
+    return below
+
+
+@inline
 def _rarer_outcomes(stream: Words, n: float, p: float) -> int:
     """Binomial(n, p) for p <= 1/2."""
     q = 1.0 - p
@@ -66,6 +84,8 @@ def _rarer_outcomes(stream: Words, n: float, p: float) -> int:
         for _ in range(int(n)):
             successes += unit(next_word(stream)) < p
         return successes
+    if n <= 512:
+        return _count_below(stream, int(n), p)
     if n * p < 10:
         log_q = -p if q == 1.0 else log(q) * (p / (1.0 - q))  # accurate when p is tiny
         return _invert(stream, exp(n * log_q), n * (p / q), p / q)

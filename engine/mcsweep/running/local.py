@@ -16,7 +16,7 @@ from mcsweep.storage.plan import Part
 from mcsweep.storage.runs import Outcome, RunFolder, Store
 
 WORTH_A_POOL = 0.5  # seconds of work
-Done = Callable[[Part], None]
+Done = Callable[[Part], object]
 
 
 def folder_of(store: Store) -> Path | None:

@@ -1,32 +1,20 @@
 """A fit file, as a study whose one dataset is real and whose cells are the chains."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from mcsweep.declare.declarations import Model, arguments_of
-from mcsweep.declare.settings import Bounds, Setting, show
-from mcsweep.errors import InputError, located
-from mcsweep.inputs import read_columns
-from mcsweep.messages import count
-from mcsweep.storage.arrays import as_floats
+from mcsweep.declare.settings import Bounds, Setting
+from mcsweep.errors import located
 from mcsweep.study.cells import Cell, Grid
+from mcsweep.study.dataset import FIT_KEYS, Dataset, read_dataset
 from mcsweep.study.lookup import Lookup
-from mcsweep.study.spec import SEED, Spec, all_values, as_table, check_keys, is_list, listed, one_value, read_levels
+from mcsweep.study.spec import SEED, Spec, as_table, check_keys, one_value, read_levels
 from mcsweep.study.study import Study
 from mcsweep.study.variants import method_tables, read_variants
 
 CHAINS = Setting("chains", int, 4, bounds=Bounds(at_least=1, at_most=1000))
-FIT_KEYS = ("seed", "level", "chains")
-COLLINEAR = 1e-11  # the share of a column's length that must be left when the ones before it are regressed out
-ROUNDING = 1e-15  # the share of a value that may be rounding error
-
-
-class Dataset(NamedTuple):
-    values: dict[str, np.ndarray]  # by the names that methods ask for
-    flat_priors: int  # how many columns were regressed out of x and y
-    description: dict[str, Any]
 
 
 def read_fit(spec: Spec, data: Any) -> tuple[Study, Dataset]:
@@ -35,18 +23,13 @@ def read_fit(spec: Spec, data: Any) -> tuple[Study, Dataset]:
     levels, chains = read_levels(table), one_value(table, CHAINS)
     tables = method_tables(table.get("methods"), Lookup(spec.folder))
     methods = [method for method, _, _ in tables.values()]
-    asked = [
-        name
-        for m in methods
-        for f in (m.function, m.statistics)
-        if f and not (m.sweep and f is m.function)
-        for name in arguments_of(f)
-    ]
+    readers = [method.function for method in methods if not method.sweep] + [method.statistics for method in methods]
+    asked = [name for function in filter(None, readers) for name in arguments_of(function)]
     random = any(method.sweep for method in methods) or "rng" in asked
     seed = one_value(table, SEED) if random or "seed" in table else 0
     columns = as_table(table.get("data"), "[data]", '[data] and then file = "midge.csv" and y = "wing_length"')
     with located("[data]"):
-        dataset = _read_dataset(columns, data, spec, asked)
+        dataset = read_dataset(columns, data, spec, asked)
     values = {"n": dataset.description["rows"] - dataset.flat_priors, "flat_priors": dataset.flat_priors}
     values = {name: value for name, value in values.items() if name not in dataset.values}
     settings = {name: Setting(name, int) for name in values}
@@ -59,106 +42,6 @@ def read_fit(spec: Spec, data: Any) -> tuple[Study, Dataset]:
         function=data_as_read, settings=settings, compiled=False, data=tuple(dataset.values), truth=(), aliases=aliases
     )
     spreads = np.linspace(-1, 1, chains) if chains > 1 else [0.0]
-    grid = Grid(
-        model, None, settings, (), {(chain,): Cell(model, values, "fit", float(s)) for chain, s in enumerate(spreads)}
-    )
+    cells = {(chain,): Cell(model, values, "fit", float(spread)) for chain, spread in enumerate(spreads)}
+    grid = Grid(model, None, settings, (), cells)
     return Study(seed, 1, levels, grid, read_variants(tables, grid, levels, fitting=True)), dataset
-
-
-def _read_dataset(table: dict[str, Any], data: Any, spec: Spec, asked: list[str]) -> Dataset:
-    roles = [
-        name
-        for name in dict.fromkeys(["y", "x", *asked])
-        if name not in ("rng", "level", "levels", "stats", "flat_priors")
-    ]
-    check_keys(table, ["file", "intercept", "covariates", *roles], elsewhere=FIT_KEYS)
-    if "y" not in table and ("y" in asked or "x" in table or not table.keys() & set(roles)):
-        raise InputError('y is missing. Name the column to analyse: y = "wing_length".')
-    if "x" in table and "intercept" not in table:
-        raise InputError(
-            "with x, a fit must say whether there is an intercept. Add intercept = true or intercept = false."
-        )
-    for key in table.keys() & {"intercept", "covariates"} if "x" not in table else ():
-        raise InputError(f"{key} = {show(table[key])} has no effect without x. Add x, or remove {key}.")
-    intercept = one_value(table, Setting("intercept", bool, False))
-    covariates = all_values(table, Setting("covariates", str)) if len(listed(table.get("covariates", []))) else []
-
-    source, given = table.get("file") if data is None else data, {role: table[role] for role in roles if role in table}
-    if source is None and all(is_list(value) or hasattr(value, "__array__") for value in given.values()):
-        source, given = given, {role: role for role in given}  # the arrays themselves, in place of their names
-    if source is None:
-        raise InputError('file is missing. Add file = "data.csv", or give --data FILE.')
-    names = {role: Setting(role, str).checked(name) for role, name in given.items()}
-    used = [*names.values(), *covariates]
-    if len(set(used)) < len(used):
-        raise InputError(f"one column has two roles among {', '.join(used)}. Use each column once.")
-    is_path = isinstance(source, str) or hasattr(source, "__fspath__")
-    read = read_columns(spec.folder / source if is_path and data is None else source, numbers=used)
-    place = str(source) if is_path else "the data"
-    with located(place):
-        columns, dropped = _complete_rows({name: as_floats(read[name]) for name in used})
-        values = {role: columns[name] for role, name in names.items()}
-        rows, flat_priors = read.num_rows - dropped, intercept + len(covariates)
-        if rows < flat_priors + 2:
-            raise InputError(
-                f"{count(rows, 'complete row')} ({dropped:,} left out) are too few. This fit needs {flat_priors + 2}."
-            )
-        if "x" in names:
-            values["x"], values["y"] = _residualised(columns, names["x"], names["y"], covariates, intercept)
-        elif "y" in names:
-            values["x"] = np.ones(rows)
-    regression = {"intercept": intercept, "covariates": covariates} if "x" in names else {}
-    description = {
-        "file": place if is_path else None,
-        "columns": names,
-        **regression,
-        "rows": rows,
-        "rows_left_out": dropped,
-    }
-    return Dataset(values, flat_priors, description)
-
-
-def _complete_rows(columns: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], int]:
-    for name, values in columns.items():
-        if (huge := np.abs(values) > 1e150).any():
-            raise InputError(
-                f"column {name!r} holds {values[huge][0]} in data row {huge.argmax() + 1:,}. Values must be finite and "
-                "below 1e150 in size. Correct it, or leave it empty."
-            )
-    missing = np.logical_or.reduce([np.isnan(values) for values in columns.values()])
-    return {name: values[~missing] if missing.any() else values for name, values in columns.items()}, int(missing.sum())
-
-
-def _length(column: np.ndarray) -> float:
-    return np.sqrt(np.sum(column * column))  # not BLAS, whose bits depend on its threads
-
-
-def _residualised(
-    columns: Mapping[str, np.ndarray], x: str, y: str, covariates: list[str], intercept: bool
-) -> list[np.ndarray]:
-    """x and y less their least-squares fits on the intercept and covariates, by Gram-Schmidt done twice over."""
-    basis: list[np.ndarray] = []
-    before = ["the intercept"] * intercept
-    residuals, least_share = [], COLLINEAR
-    for name in (*covariates, x, y):
-        column = columns[name] - columns[name][0] if intercept else columns[name].copy()  # exact for 1e9 +/- 1
-        length, noise = _length(column), ROUNDING * _length(columns[name])
-        for _ in range(2):
-            column -= column.mean() if intercept else 0.0
-            for unit in basis:
-                column -= np.sum(unit * column) * unit
-        left = _length(column)
-        if name != y and left <= least_share * length + noise:
-            if length > noise and basis:
-                raise InputError(f"column {name!r} is collinear with {', '.join(before)}. Leave one of them out.")
-            raise InputError(
-                f"column {name!r} is constant, so it cannot be told from the intercept. Leave one of them out."
-                if intercept
-                else f"column {name!r} is 0 in every row, so it says nothing. Leave it out."
-            )
-        if name in covariates:
-            basis.append(column / left)
-            before.append(repr(name))
-            least_share += noise / left  # its direction is known no better than this
-        residuals.append(column)
-    return residuals[-2:]
