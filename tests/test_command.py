@@ -7,6 +7,7 @@ import pytest
 
 import mcsweep
 from conftest import EXAMPLES
+from mcsweep import cli
 
 
 def test_a_run_prints_a_table_and_a_second_one_compiles_nothing(command, tmp_path):
@@ -50,3 +51,10 @@ def test_python_writes_nothing_without_out(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert mcsweep.run(EXAMPLES / "genotype.toml", replicates=3).estimates.num_rows == 6 * 3 * 4
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_repeated_by_adds_its_columns(tmp_path, capsys):
+    (tmp_path / "t.csv").write_text("n,df,b\n1,3,0.5\n2,3,0.7\n")
+    flags = "--estimate b --truth 0 --by n --by df --format csv"
+    assert cli.main(["summarize", str(tmp_path / "t.csv"), *flags.split()]) == 0
+    assert [line[:4] for line in capsys.readouterr().out.splitlines()] == ["n,df", "1,3,", "2,3,"]

@@ -219,3 +219,19 @@ def test_a_p_value_alone_is_kept_and_shown():
     fitted = mcsweep.fit({"data": {"y": [1.0, 2, 3, 4, 5]}, "methods": [sign_test]})
     assert fitted.summary["p_value"].to_pylist() == [0.0625]
     assert "0.0625" in repr(fitted) and "undefined" not in repr(fitted)
+
+
+@pytest.mark.parametrize(("suffix", "whole"), [(None, "i"), (".parquet", "i"), (".csv", "f")])
+def test_a_users_method_gets_booleans_integers_and_matrices(suffix, whole, tmp_path):
+    @mcsweep.method("theta", compiled=False)
+    def uses_them(y, event, group, design):
+        assert (event.dtype.kind, group.dtype.kind, design.tolist()) == ("b", whole, [[0, 5], [1, 6], [1, 8]])
+        return y[event].sum()
+
+    data = frame = pd.DataFrame(
+        {"t": [1, 2, None, 4], "died": [True, False, True, True], "g": [0, 1, 0, 1], "z": [5, 6, 7, 8]}
+    )
+    if suffix:
+        getattr(frame, f"to_{suffix[1:]}")(data := tmp_path / f"data{suffix}")
+    columns = {"y": "t", "event": "died", "group": "g", "design": ["g", "z"]}
+    assert mcsweep.fit({"data": columns, "methods": [uses_them]}, data=data).summary["estimate"].to_pylist() == [5]

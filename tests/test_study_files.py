@@ -49,6 +49,8 @@ REFUSED = [
     ({"data": []}, "data is missing"),
     ({"data": [DATA, {"model": "normal_mean"}]}, "two models"),
     (data(model=None), "model is missing"),
+    (data(model=None, y="length"), "Use `mcsweep fit`"),
+    ({"methods": [mcsweep.method("beta")(lambda y, effect_sd=2.0: 0.0)]}, "own default for effect_sd"),
     (data(model="Genotype"), "Did you mean 'genotype'"),
     (data(model="absent.py:model"), "there is no file"),
     (data(sigma=1), "Did you mean 'sigma2'"),

@@ -70,7 +70,13 @@ def _parser() -> argparse.ArgumentParser:
     flag("--truth", metavar="COL|NUMBER", required=True)
     for name in ("se", "lower", "upper", "df", "method", "replicate"):
         flag(f"--{name}", metavar="COL")
-    flag("--by", metavar="COL,COL", help="the columns that define a cell")
+    flag(
+        "--by",
+        action="extend",
+        type=lambda text: [name.strip() for name in text.split(",")],
+        metavar="COL,COL",
+        help="the columns that define a cell",
+    )
     flag("--reference", metavar="METHOD", help="the method that the others are compared with")
     flag("--level", type=number, help="the intervals' level (default: 0.95)")
     flag("--null", type=number, help="the null value, for power (default: 0)")
@@ -128,7 +134,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         gc.set_threshold(50_000)  # imports make many objects and little garbage
         atexit.register(gc.freeze)  # spares a last collection
     try:
-        _execute(vars(_parser().parse_args(arguments)))
+        options, unknown = _parser().parse_known_args(arguments)
+        if unknown:
+            raise InputError(f"{unknown[0]} is not known here. See `mcsweep {options.command} --help`.")
+        _execute(vars(options))
     except (InputError, RunError) as error:
         say(f"mcsweep: {error}")
         return 2 if isinstance(error, InputError) else 1

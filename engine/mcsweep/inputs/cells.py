@@ -102,7 +102,8 @@ def _parse(written: pa.ChunkedArray, name: str, decimal: str) -> pa.ChunkedArray
             cells = pc.if_else(pc.match_substring_regex(cells, pattern), plain, cells)
         refuse(
             pc.invert(pc.match_substring_regex(cells, NUMBER)),
-            "is not a number. Write a plain number, or NA if it is missing; delete a row of units, notes or totals.",
+            "is not a number. Write a plain number, or NA if it is missing; code a category as 0 and 1; "
+            "delete a row of units, notes or totals.",
         )
     other = "," if decimal == "." else "."
     unexpected = pc.match_substring(cells, other)

@@ -12,6 +12,7 @@ from mcsweep.errors import InputError, located
 from mcsweep.inputs.cells import Wanted, find_column, is_text, to_numbers, without_nan
 from mcsweep.inputs.text import read_text
 
+PARQUET = (".parquet", ".pq")
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
@@ -34,12 +35,34 @@ def read_columns(source: Any, *, numbers: Sequence[str] = (), labels: Sequence[s
         return table
 
 
+def number_types(source: Any, names: Sequence[str]) -> dict[str, type]:
+    """bool, int or float for each column of numbers. Text cannot tell a whole number from a float that is one."""
+    table, typed = read_columns(source, labels=names), not _is_text_file(source)
+    found: dict[str, type] = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        is_words = pa.types.is_boolean(column.type) or is_text(getattr(column.type, "value_type", column.type))
+        words = {str(word).lower() for word in column.unique().to_pylist()} if is_words else set()
+        if words & {"true", "false"} and not any(word.strip("+-.")[:1].isdigit() for word in words):
+            found[name] = bool
+        else:
+            found[name] = int if typed and pa.types.is_integer(column.type) else float
+    return found
+
+
+def _is_text_file(source: Any) -> bool:
+    return (
+        isinstance(source, str | os.PathLike)
+        and (path := Path(source).expanduser()).suffix.lower() not in PARQUET
+        and not path.is_dir()
+    )
+
+
 def _from_path(path: Path, wanted: Wanted) -> pa.Table:
     if path.is_dir():
         return _from_folder(path, wanted)
     if path.suffix.lower() in SPREADSHEETS:
         raise InputError("spreadsheet files are not read. Save the sheet as CSV (UTF-8).")
-    if path.suffix.lower() not in (".parquet", ".pq"):
+    if _is_text_file(path):
         return read_text(path.read_bytes(), wanted)
     schema = pq.read_schema(path)
     columns, strings = _parquet_columns(schema, wanted)
@@ -53,7 +76,7 @@ def _from_folder(folder: Path, wanted: Wanted) -> pa.Table:
     files = [
         str(path)
         for path in sorted(folder.rglob("*"))
-        if path.suffix.lower() in (".parquet", ".pq")
+        if path.suffix.lower() in PARQUET
         and path.is_file()
         and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
     ]

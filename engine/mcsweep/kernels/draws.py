@@ -17,6 +17,7 @@ from mcsweep.native.routines import inline, routine
 from mcsweep.random.lanes import LANES
 
 SUM, SQUARES, BATCH_START, BATCH_SQUARES, PIVOT, LOW, HIGH, TOTALS_SIZE = range(0, 8 * LANES, LANES)
+TOO_FEW = "an array is read as draws, and these are too few draws for the level, which needs 2 / (1 - level) - 1"
 ROUNDING = 1e-9  # 0.05 * 20 must count as 1
 
 
@@ -127,7 +128,7 @@ def write_draws(
 ) -> None:
     """Summarise `width` interleaved chains of `count` draws into their rows, which are `stride` floats apart."""
     if (1 - levels[level_count - 1]) / 2 * (count + 1) < 1 - ROUNDING:
-        raise ValueError("too few draws for the level: (1 - level) / 2 * (draws + 1) must be at least 1")
+        raise ValueError(TOO_FEW)
     needed = min(count, max(1, int((1 - levels[0]) / 2 * (count + 1))) + 1)
     group, batch = max(1, 2 * count // (3 * needed)), int(math.sqrt(count))
     group, batch = group & -4 or group, batch & -4 or batch  # _scan goes four rows at a time

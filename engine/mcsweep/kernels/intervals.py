@@ -47,8 +47,10 @@ def write_estimate(
         return
     if (lower == ABSENT) != (upper == ABSENT) or lower > upper:
         raise ValueError("an interval needs both its limits, with lower <= upper")
-    if ABSENT < se < 0 or ABSENT < scale < 0 or ABSENT < p_value < 0 or p_value > 1:
-        raise ValueError("an se cannot be negative, and a p_value must be from 0 to 1")
+    if ABSENT < se < 0 or ABSENT < scale < 0:
+        raise ValueError("an se cannot be negative")
+    if ABSENT < p_value < 0 or p_value > 1:
+        raise ValueError("a p_value must be from 0 to 1")
     if lower != ABSENT and level_count > 1:
         raise ValueError("one interval cannot serve several levels: give the method an argument `level`")
     from_law = lower == ABSENT and scale != ABSENT and (value != ABSENT or law != STUDENT_T)

@@ -22,7 +22,8 @@ LIMITS_RULE = "lower and upper must both be numbers, or both have one value for 
 
 def results_rule(method: Method) -> str:
     what = "a number, mcsweep.estimate(...), a one-dimensional array of draws, or mcsweep.undefined"
-    rule = f"{method.name} must return, for {' and then '.join(method.parameters)}, {what}"
+    form = " a tuple that has" * (len(method.parameters) > 1)
+    rule = f"{method.name} must return{form}, for {' and then '.join(method.parameters)}, {what}"
     return f"{rule}. A value with its standard error is mcsweep.estimate(value, se=...)"
 
 

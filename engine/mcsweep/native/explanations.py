@@ -8,6 +8,7 @@ from typing import Any
 
 ONE_KIND = "Return the same kind of result on every path, or mcsweep.undefined."
 SCIPY = "Compiled code has mcsweep.t_quantile, mcsweep.t_tail and their like, and a prepare= hook may call SciPy."
+FLOATS_ONLY = "@ and np.dot take floats only: call .astype(np.float64) first."
 READ_ONLY = "What replicates share is read-only: work on a .copy()."
 
 # The first pattern that matches gives the reason and a hint.
@@ -25,6 +26,8 @@ REASONS = (
     (r">>> (setitem\(readonly.*)", r"there is no \1", READ_ONLY),
     (r"'NoneType' object has no attribute 'args'", "it changes an array in place", READ_ONLY),
     (r">>> (empty\(float64.*)", "a size is not a whole number", "Annotate a setting that is one: `n: int`."),
+    (r">>> (\w*stack|concatenate)\(list", r"\1 takes no list", "Give it a tuple: (a, b) in place of [a, b]."),
+    (r"(?s)(matmul|dot_2|function dot).*>>> \w+(\([^\n]*(int|bool)[^\n]*)", r"there is no product of \2", FLOATS_ONLY),
     (r">>> (.*)", r"there is no \1", ""),
     (r"(?m)^(?!Failed in nopython|- Resolution failure)\s*(\S.*?)(?:\. Raised from .*)?$", r"\1", ""),
 )

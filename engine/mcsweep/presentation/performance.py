@@ -120,7 +120,7 @@ class Performance(Summary):
             f"* Coverage is off nominal beyond Monte Carlo error, allowing for {comparisons}.": (
                 "coverage" in measures and self.off_nominal
             ),
-            "failed: undefined, or raised an error. Left out of every measure but power.": self.troubled["failed"],
+            "failed: no result, one not finite, or an error. Only power counts these.": self.troubled["failed"],
             "warned: gave a warning, and still counted.": self.troubled["warned"],
             f"ESS: poorly mixed. The worst chain has under {POOR_ESS} effective draws.": self.troubled["min_ess"],
             f"Differences and relative precision (% gain) are paired with {self.reference or 'the reference'}.": (

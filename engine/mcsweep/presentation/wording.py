@@ -13,7 +13,7 @@ def printable(text: str) -> str:
 
 
 def setting(value: Any) -> str:
-    return "none" if value is None else plain(value)
+    return "none" if value is None else plain(float(f"{value:.15g}") if isinstance(value, float) else value)
 
 
 def settings(values: Mapping[str, Any]) -> str:

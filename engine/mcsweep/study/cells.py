@@ -40,6 +40,8 @@ def describe(names: Any, values: Any) -> str:
 def read_grid(data: Any, lookup: Lookup) -> Grid:
     tables = [as_table(table, "data", EXAMPLE) for table in listed(data) or [None]]
     if any("model" not in table for table in tables):
+        if "y" in tables[0]:
+            raise InputError("this names a column y and no model, as a fit file does. Use `mcsweep fit`.")
         raise InputError('model is missing. Add, for example, model = "genotype"; `mcsweep list` shows the others.')
     (model, reference), *others = (lookup.find(table["model"], Model) for table in tables)
     for other, _ in others:

@@ -8,7 +8,7 @@ import numpy as np
 from mcsweep.declare.declarations import ENGINE_ARGUMENTS
 from mcsweep.declare.settings import Setting, show
 from mcsweep.errors import InputError, located
-from mcsweep.inputs import read_columns
+from mcsweep.inputs import number_types, read_columns
 from mcsweep.messages import count
 from mcsweep.storage.arrays import as_floats
 from mcsweep.study.spec import Spec, all_values, check_keys, is_list, listed, one_value
@@ -43,16 +43,23 @@ def read_dataset(table: dict[str, Any], data: Any, spec: Spec, asked: list[str])
         source, given = given, {role: role for role in given}  # the arrays themselves, in place of their names
     if source is None:
         raise InputError('file is missing. Add file = "data.csv", or give --data FILE.')
-    names = {role: Setting(role, str).checked(name) for role, name in given.items()}
+    matrices = [role for role, value in given.items() if is_list(value) and role not in ("x", "y")]
+    names = {role: Setting(role, str).checked(name) for role, name in given.items() if role not in matrices}
+    stacks = {role: all_values(given, Setting(role, str)) for role in matrices}
     used = [*names.values(), *covariates]
     if len(set(used)) < len(used):
         raise InputError(f"one column has two roles among {', '.join(used)}. Use each column once.")
     is_path = isinstance(source, str) or hasattr(source, "__fspath__")
-    read = read_columns(spec.folder / source if is_path and data is None else source, numbers=used)
-    place = str(source) if is_path else "the data"
+    place, source = str(source) if is_path else "the data", spec.folder / source if is_path and data is None else source
+    read = read_columns(source, numbers=[*used, *(name for stack in stacks.values() for name in stack)])
+    others = [name for role, name in names.items() if role not in ("x", "y")]
+    kinds = number_types(source, others) if others else {}
     with located(place):
-        columns, dropped = _complete_rows({name: as_floats(read[name]) for name in used})
-        values = {role: columns[name] for role, name in names.items()}
+        columns, dropped = _complete_rows({name: as_floats(read[name]) for name in read.column_names})
+        values: dict[str, np.ndarray] = {
+            role: columns[name].astype(kinds.get(name, float), copy=False) for role, name in names.items()
+        }
+        values |= {role: np.column_stack([columns[name] for name in stack]) for role, stack in stacks.items()}
         rows, flat_priors = read.num_rows - dropped, intercept + len(covariates)
         if rows < flat_priors + 2:
             raise InputError(
@@ -65,7 +72,7 @@ def read_dataset(table: dict[str, Any], data: Any, spec: Spec, asked: list[str])
     regression = {"intercept": intercept, "covariates": covariates} if "x" in names else {}
     description = {
         "file": place if is_path else None,
-        "columns": names,
+        "columns": names | stacks,
         **regression,
         "rows": rows,
         "rows_left_out": dropped,

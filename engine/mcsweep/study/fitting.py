@@ -6,7 +6,7 @@ import numpy as np
 
 from mcsweep.declare.declarations import Model, arguments_of
 from mcsweep.declare.settings import Bounds, Setting
-from mcsweep.errors import located
+from mcsweep.errors import InputError, located
 from mcsweep.study.cells import Cell, Grid
 from mcsweep.study.dataset import FIT_KEYS, Dataset, read_dataset
 from mcsweep.study.lookup import Lookup
@@ -19,6 +19,8 @@ CHAINS = Setting("chains", int, 4, bounds=Bounds(at_least=1, at_most=1000))
 
 def read_fit(spec: Spec, data: Any) -> tuple[Study, Dataset]:
     table = spec.table
+    if "replicates" in table:
+        raise InputError("replicates belongs to a study, not a fit. Remove it, or use `mcsweep run`.")
     check_keys(table, [*FIT_KEYS, "data", "methods"])
     levels, chains = read_levels(table), one_value(table, CHAINS)
     tables = method_tables(table.get("methods"), Lookup(spec.folder))

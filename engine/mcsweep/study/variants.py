@@ -100,9 +100,10 @@ def _own_settings(method: Method, table: dict[str, Any], grid: Grid, fitting: bo
                 key = key.removeprefix(TRUE)
                 raise InputError(f"{key} = {show(table[key])} has no effect: it comes from [data]. Remove it here.")
             continue
-        if key not in table and name in (*grid.columns, *grid.model.data):
+        has_value = name in grid.columns or (name in grid.settings and grid.settings[name].default is not None)
+        if key not in table and not (fitting and name in grid.settings) and (has_value or name in grid.model.data):
             raise InputError(
-                f"{method.name} has its own default for {name}, which [data] also gives. To use [data]'s, remove the "
+                f"{method.name} has its own default for {name}, which the model also has. To use that, remove the "
                 f"default; to use another, set {name} in this table."
             )
         own[name] = replace(setting, name=key).typed_by(listed(table[key]) if key in table else [])
