@@ -115,7 +115,7 @@ CASES = [
          limits=[OVERHEAD]),
     Case("user_plain_model", "replicates", ours.run(users(user_code.plain_groups, user_code.first_pair, 5), 10_000),
          [Peer("Python loop", baselines.by_hand(5, 30_000, compiled=False))], [OVERHEAD]),
-    two_threads("plain_python", users(user_code.plain_groups, user_code.bootstrap, 50), 3000, 1.7, rounds=1),
+    two_threads("plain_python", users(user_code.plain_groups, user_code.bootstrap, 50), 3000, 1.7, rounds=2),
 
     Case("warm_start", "runs", WARM_START, [Peer("importing the libraries", baselines.imports(), 1 / 2.5)]),
     Case("cold_start", "runs", COLD_START, limits=[seconds(20)], rounds=1, in_tiny=False),

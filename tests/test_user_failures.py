@@ -148,6 +148,14 @@ def number_or_estimate(y):
     return 0.0 if y[0] > 0 else mcsweep.estimate(y[0])  # here
 
 
+def integer_product(y):
+    return np.arange(len(y)) @ y  # here
+
+
+def stacks_a_list(y):
+    return np.column_stack([y, y]).sum()  # here
+
+
 def formats(y):
     raise ValueError(f"{y[0]:.2f}")  # here
 
@@ -162,6 +170,8 @@ def formats(y):
         (fractional_size, None, "not a whole number"),
         (number_or_estimate, None, "same kind of result"),
         (formats, None, "formats a number"),
+        (integer_product, None, "floats only"),
+        (stacks_a_list, None, "Give it a tuple"),
     ],
 )
 def test_code_that_cannot_be_compiled_gets_its_line_and_a_way_out(function, culprit, reason):
@@ -254,3 +264,13 @@ def test_a_file_that_cannot_be_used_is_explained(tmp_path, text, message):
     (tmp_path / "mine.py").write_text(text)
     with pytest.raises(InputError, match=message):
         run(f"{tmp_path}/mine.py:m", first)
+
+
+def test_data_in_an_exception_outlive_their_replicate():
+    def complain(y):
+        if y[0] > 0:
+            raise ValueError(y)
+        return y[0]
+
+    compiled, plain = (run(sample, declared(complain, compiled=kind), 80).message.dropna() for kind in (True, False))
+    assert len(plain) > 1 and list(compiled) == list(plain)

@@ -21,7 +21,7 @@ from mcsweep.native.adoption import adopt
 from mcsweep.native.explanations import place_of
 from mcsweep.native.intrinsics import FLOATS, I64, WORDS, Floats, Words, at, stack, words, words_at
 from mcsweep.native.packing import emit_load, loader, shareable, size_of, storer, tuple_type
-from mcsweep.native.routines import Code, compile_once, inline, trying
+from mcsweep.native.routines import Code, compile_once, inline, only_borrows, trying
 from mcsweep.random.generator import RNG, as_rng
 from mcsweep.random.lanes import BLOCK_SIZE, LANES, spare_stream, start_main_stream
 from mcsweep.random.streams import KEY_WORDS, STREAM_WORDS, seed_stream
@@ -49,7 +49,7 @@ def _compiled(role: str, code: Any, shape: Any, build: Callable[[], Build]) -> C
     return compile_once(repr((role, digest.hex, digest.places, shape)), build)
 
 
-def _fetcher(arguments: tuple[Argument, ...]) -> Any:
+def _fetcher(arguments: tuple[Argument, ...], borrow: bool = False) -> Any:
     """An intrinsic that gathers a function's arguments into a tuple."""
     gathered = types.Tuple([argument.kind for argument in arguments])
 
@@ -60,7 +60,7 @@ def _fetcher(arguments: tuple[Argument, ...]) -> Any:
             pointer = builder.gep(constants, [I64(offset)])
             pointer = builder.gep(record, [builder.load(pointer)]) if argument.origin == RECORD else pointer
             direct = {STREAM: rng, LEVEL: level}.get(argument.origin)
-            values.append(direct or emit_load(context, builder, argument.kind, pointer))
+            values.append(direct or emit_load(context, builder, argument.kind, pointer, borrow=borrow))
             offset += argument.size
         return context.make_tuple(builder, gathered, values)
 
@@ -119,7 +119,7 @@ def producer(
                     f"then one number for each truth. It returns {returned}."
                 )
             kind = types.Tuple(members[: len(data)] + [types.float64] * len(truth))
-        fetch, store, random = _fetcher(arguments), storer(kind), RNG_ARGUMENT in arguments
+        fetch, store, random = _fetcher(arguments, only_borrows(compiled)), storer(kind), RNG_ARGUMENT in arguments
 
         def one(stage: Stage, constants: Words, record: Words, rows: Floats, room: Floats, lane: int) -> None:
             stream = words(stack(STREAM_WORDS))
@@ -139,7 +139,7 @@ def estimator(method: Method, arguments: tuple[Argument, ...]) -> Code:
         compiled, returned = adopt(method.function, [argument.kind for argument in arguments], estimates=True)
         check_results(method, returned)
         kind = _shareable(method.function, returned)
-        fetch, store = _fetcher(arguments), storer(kind)
+        fetch, store = _fetcher(arguments, only_borrows(compiled)), storer(kind)
         random, by_level = RNG_ARGUMENT in arguments, LEVEL_ARGUMENT in arguments
 
         def one(stage: Stage, constants: Words, record: Words, rows: Floats, memos: Floats, lane: int) -> None:

@@ -27,7 +27,7 @@ REASONS = (
     (r"'NoneType' object has no attribute 'args'", "it changes an array in place", READ_ONLY),
     (r">>> (empty\(float64.*)", "a size is not a whole number", "Annotate a setting that is one: `n: int`."),
     (r">>> (\w*stack|concatenate)\(list", r"\1 takes no list", "Give it a tuple: (a, b) in place of [a, b]."),
-    (r"(?s)(matmul|dot_2|function dot).*>>> \w+(\([^\n]*(int|bool)[^\n]*)", r"there is no product of \2", FLOATS_ONLY),
+    (r">>> (?:dot|matmul|_impl)(\(.*array\((int|bool).*)", r"there is no product of \1", FLOATS_ONLY),
     (r">>> (.*)", r"there is no \1", ""),
     (r"(?m)^(?!Failed in nopython|- Resolution failure)\s*(\S.*?)(?:\. Raised from .*)?$", r"\1", ""),
 )

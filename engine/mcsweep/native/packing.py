@@ -179,9 +179,12 @@ def _slot(builder: Any, pointer: Any, offset: int, leaf: Any) -> Any:
     return builder.bitcast(builder.gep(pointer, [I64(offset)]), leaf.as_pointer())
 
 
-def emit_load(context: Any, builder: Any, kind: Any, pointer: Any, stride: int = 1) -> Any:
-    value = context.get_value_type(kind)(None)
+def emit_load(context: Any, builder: Any, kind: Any, pointer: Any, stride: int = 1, borrow: bool = False) -> Any:
+    """A borrowed value has no owner, so no references to it are counted, and it must not outlive the words."""
+    value, skipped = context.get_value_type(kind)(None), set(owner_offsets(kind)) if borrow else ()
     for offset, (path, leaf) in enumerate(_leaves(value.type)):
+        if offset in skipped:
+            continue
         if isinstance(leaf, ir.IntType) and leaf.width < 64:
             item = builder.trunc(builder.load(_slot(builder, pointer, offset * stride, I64)), leaf)
         else:

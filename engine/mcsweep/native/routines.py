@@ -233,6 +233,13 @@ def try_address(_: Any, address: Any, arguments: Any) -> Any:
     return types.int64(types.int64, arguments), emit
 
 
+def only_borrows(function: Any) -> bool:
+    """Whether a compiled function cannot put its arguments into an exception, where they would outlive the call."""
+    modules = [compiled.library._get_module_for_linking() for compiled in function.overloads.values()]
+    names = [routine.name for module in modules for routine in module.functions]
+    return bool(names) and not any(name.startswith("__excinfo_unwrap_args") for name in names)
+
+
 def trying(function: Any, argument_types: tuple[Any, ...]) -> Any:
     """An intrinsic that calls an inline function on a tuple and returns (0 or its failure, its result)."""
     function.compile(argument_types)

@@ -7,14 +7,14 @@ in SIMD lanes. Words become variates a chunk at a time, and the rare retries com
 from numba import uint64
 
 from mcsweep.native.intrinsics import Floats, Words, at, stack, trailing_zeros, words
-from mcsweep.native.routines import routine
+from mcsweep.native.routines import inline, routine
 from mcsweep.random.discrete import integer_below
 from mcsweep.random.normal import propose, settle
 from mcsweep.random.streams import STREAM_WORDS, load_state, run_eight_streams, save_state, sfc64, unit
 
 FAN = 8
 FAN_STATE = STREAM_WORDS * FAN
-WORTH_A_FAN = 40  # words
+WORTH_A_VECTOR, WORTH_A_FAN = 16, 40  # words
 CHUNK = 1024
 GROUP = 64  # doubtful values are marked in a word, one bit each
 LOW_HALF = 2**32 - 1
@@ -43,8 +43,23 @@ def fill_uniforms(stream: Words, out: Floats, count: int) -> None:
             out[first + i] = unit(uint64(bits[i]))
 
 
+@inline
+def _fill_few_normals(stream: Words, out: Floats, count: int) -> None:
+    state = load_state(stream)  # in registers, unless a retry needs it
+    for i in range(count):
+        word, state = sfc64(state)
+        out[i], sure = propose(word)
+        if not sure:
+            save_state(stream, state)
+            out[i] = settle(stream, word)
+            state = load_state(stream)
+    save_state(stream, state)
+
+
 @routine
 def fill_normals(stream: Words, out: Floats, count: int) -> None:
+    if count < WORTH_A_VECTOR:
+        return _fill_few_normals(stream, out, count)
     bits = words(stack(CHUNK))
     for first in range(0, count, GROUP):
         if first % CHUNK == 0:

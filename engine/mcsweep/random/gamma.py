@@ -6,7 +6,7 @@ exp(x^2/2 + d - d t^3 + 3 d log t). That needs shape >= 1; a smaller shape is Ga
 
 import math
 
-from mcsweep.native.intrinsics import Words, fma
+from mcsweep.native.intrinsics import Words
 from mcsweep.native.routines import inline, routine
 from mcsweep.random.elementary import exp, log
 from mcsweep.random.normal import standard_normal
@@ -22,9 +22,11 @@ def gamma_constants(shape: float) -> tuple[float, float]:
 
 @inline
 def propose_gamma(d: float, c: float, x: float, u: float) -> tuple[float, bool]:
-    """The value, and whether it is surely accepted: the chance of rejection is below x^4 / (108 d min(1, t))."""
-    t, square = fma(c, x, 1.0), x * x
-    return d * t * (t * t), (1.0 - u) * (108.0 * d) * (t if t < 1.0 else 1.0) > square * square
+    """The value, and whether it is surely accepted: u must exceed the chance of rejection, which is below
+    x^4 / (108 d min(1, t)).
+    """
+    t, scaled_square = 1.0 + c * x, c * x * x
+    return d * t * (t * t), 12.0 * u * (t if t < 1.0 else 1.0) > scaled_square * scaled_square
 
 
 @routine
@@ -32,7 +34,7 @@ def settle_gamma(stream: Words, d: float, c: float, x: float, u: float) -> float
     """The exact test of the proposal (x, u), and new proposals until one passes."""
     while True:
         value, sure = propose_gamma(d, c, x, u)
-        if sure or (value > 0.0 and log(u) < 0.5 * x * x + (d - value) + d * log(value / d)):
+        if sure or (value > 0.0 and log(1.0 - u) < 0.5 * x * x + (d - value) + d * log(value / d)):
             return value
         x, u = standard_normal(stream), unit(next_word(stream))
 

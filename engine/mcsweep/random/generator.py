@@ -159,6 +159,14 @@ def _fill_exponential(stream: Words, scale: float, _: float, out: Any) -> None:
         values[i] = factor * log(values[i])
 
 
+@inline
+def _fill_weibull(stream: Words, a: float, _: float, out: Any) -> None:
+    values, power = floats(out), 1 / _positive(a)
+    _fill_exponential(stream, 1.0, 0.0, out)
+    for i in range(out.size):
+        values[i] = exp(power * log(values[i]))
+
+
 _uniform = _elementwise(lambda s, low, high: low + _width(low, high) * unit(next_word(s)), fill=_fill_uniform)
 _normal = _elementwise(lambda s, loc, scale: loc + _checked_scale(scale) * draw_normal(s), fill=_fill_normal)
 _lognormal = _elementwise(lambda s, mean, sigma: exp(mean + _checked_scale(sigma) * draw_normal(s)))
@@ -169,7 +177,7 @@ _gamma = _elementwise(lambda s, shape, scale: _checked_scale(scale) * draw_gamma
 _chisquare = _elementwise(lambda s, df, _: 2 * draw_gamma(s, _positive(df) / 2))
 _t = _elementwise(lambda s, df, _: draw_normal(s) * math.sqrt(_positive(df) / 2 / draw_gamma(s, df / 2)))
 _beta = _elementwise(lambda s, a, b: _draw_beta(s, _positive(a), _positive(b)))
-_weibull = _elementwise(lambda s, a, _: exp(log(-log(unit(next_word(s)))) / _positive(a)))
+_weibull = _elementwise(lambda s, a, _: exp(log(-log(unit(next_word(s)))) / _positive(a)), fill=_fill_weibull)
 _binomial = _elementwise(lambda s, n, p: discrete.binomial(s, n, p), np.int64)
 _poisson = _elementwise(lambda s, lam, _: discrete.poisson(s, lam), np.int64)
 _integers = _elementwise(lambda s, low, high: _draw_integer(s, low, high), np.int64, _fill_integers)

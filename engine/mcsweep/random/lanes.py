@@ -18,7 +18,7 @@ BLOCK = 16  # part of the stream's definition, unlike LANES
 BLOCK_SIZE = BLOCK * LANES
 STREAMS_SIZE = 2 * STREAM_WORDS * LANES
 SHAPE, D, C, SHAPE_SIZE = 0, LANES, 2 * LANES, 3 * LANES  # the rows that describe one gamma
-COARSE = 2.0**-16
+COARSE = 2.0**-13
 
 
 @inline
@@ -83,9 +83,9 @@ def normal_block(streams: Words, out: Floats) -> None:
 
 @inline
 def _coarse_uniform(bits: Words, row: int, lane: int) -> float:
-    """The first 16 bits of a uniform. One word serves four rows, since the rest seldom matter."""
-    quarter = (uint64(bits[(row >> 2) * LANES + lane]) >> uint64(16 * (row & 3))) & uint64(0xFFFF)
-    return as_float(quarter << uint64(36) | uint64(ONE)) - 1.0
+    """The first 13 bits of a uniform. One word serves four rows, since the rest seldom matter."""
+    quarter = (uint64(bits[(row >> 2) * LANES + lane]) << uint64(13 * (row & 3))) & uint64(0x1FFF << 39)
+    return as_float(quarter | uint64(ONE)) - 1.0
 
 
 @routine
@@ -99,8 +99,8 @@ def gamma_block(streams: Words, shapes: Floats, out: Floats) -> None:
         small |= shapes[SHAPE + lane] < 1.0
     for row in range(BLOCK):
         for lane in range(LANES):
-            i, at_most = row * LANES + lane, _coarse_uniform(bits, row, lane) + COARSE
-            out[i], sure = propose_gamma(shapes[D + lane], shapes[C + lane], normals[i], at_most)
+            i, at_least = row * LANES + lane, _coarse_uniform(bits, row, lane)
+            out[i], sure = propose_gamma(shapes[D + lane], shapes[C + lane], normals[i], at_least)
             marks[lane] |= 0 if sure else 1 << row
     lanes = _marked_lanes(marks)
     while lanes:

@@ -1,7 +1,7 @@
 """Standard normals by the ziggurat method, which is exact.
 
-The area under f(x) = exp(-x^2/2) is covered by 1,024 layers of equal area. The lowest is a rectangle out to TAIL with
-an exponential tail beyond; the others are rectangles. A word picks a layer and a point across it. All but 0.4% of
+The area under f(x) = exp(-x^2/2) is covered by 2,048 layers of equal area. The lowest is a rectangle out to TAIL with
+an exponential tail beyond; the others are rectangles. A word picks a layer and a point across it. All but 0.2% of
 points lie under the layer above, and so under the curve; the rest are put to the exact test.
 """
 
@@ -16,9 +16,9 @@ from mcsweep.native.routines import inline, routine
 from mcsweep.random.elementary import ONE, exp, log
 from mcsweep.random.streams import next_word, unit
 
-LAYERS = 1024
-TAIL = 4.0396
-TAIL_HEIGHT = 0.0002860957308213911  # f(TAIL), written out so that the tables do not depend on the C library
+LAYERS = 2048
+TAIL = 4.217
+TAIL_HEIGHT = 0.00013754705241674495  # f(TAIL), written out so that the tables do not depend on the C library
 SPARE_BITS = 24
 
 

@@ -49,10 +49,10 @@ class Constants:
     def _prepare(self, hook: Function, cell: Cell, variant: Variant | None) -> Any:
         values = self._fixed(cell, variant) | {"shared": variant and self.shared(cell, None)}
         try:
-            with PythonRandom() as random:
-                random.seed(np.array(self.key(cell, variant, "prepare")), 0)
-                values["rng"] = random.rng
-                return _frozen(hook(**{name: values[name] for name in arguments_of(hook)}))
+            with PythonRandom(always_seed=True) as random:
+                arguments = {name: random.rng if name == "rng" else values[name] for name in arguments_of(hook)}
+                key = np.array(self.key(cell, variant, "prepare"))
+                return _frozen(random.repeatably(key, 0, lambda: hook(**arguments)))
         except Exception as error:
             columns = self.study.grid.columns
             place = describe(columns, map(cell.settings.get, columns)) or "with no settings"

@@ -2,7 +2,8 @@
 
 import random
 import threading
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.random.bit_generator import ISpawnableSeedSequence
@@ -10,6 +11,7 @@ from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 from mcsweep.random.streams import STREAM_WORDS, seed_stream
 
+Result = TypeVar("Result")
 _GLOBAL_STATE = threading.RLock()
 
 
@@ -28,6 +30,9 @@ class _Spawner(ISpawnableSeedSequence):
 class PythonRandom:
     """While open, `np.random` and `random` follow the same stream, so a library that is given no `rng` repeats too."""
 
+    def __init__(self, always_seed: bool = False) -> None:
+        self._always_seed = always_seed
+
     def __enter__(self) -> "PythonRandom":
         spawner: Any = _Spawner()
         self.rng = spawner.rng = np.random.Generator(np.random.SFC64(spawner))
@@ -41,6 +46,8 @@ class PythonRandom:
         _GLOBAL_STATE.acquire()
         self._saved = get_bit_generator(), np.random.get_state(legacy=False), random.getstate()
         set_bit_generator(self.rng.bit_generator)
+        random.seed(0)
+        self._twin = None if self._always_seed else random.Random(0)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -49,7 +56,18 @@ class PythonRandom:
         random.setstate(self._saved[2])
         _GLOBAL_STATE.release()
 
-    def seed(self, key: np.ndarray | int, replicate: int) -> None:
+    def repeatably(self, key: np.ndarray | int, replicate: int, call: Callable[[], Result]) -> Result:
+        """Make a call on a replicate's stream.
+
+        Seeding `random` is slow and seldom needed. So a twin runs in step with it, until some call puts them out of
+        step. That call is made again, and it and all later ones are seeded.
+        """
         seed_stream(self._address, key, replicate)
         np.random.set_state(self._state)
-        random.seed(self._stream.item(0))
+        if self._twin is None:
+            random.seed(self._stream.item(0))
+        result = call()
+        if self._twin is None or self._twin.random() == random.random():
+            return result
+        self._twin = None
+        return self.repeatably(key, replicate, call)

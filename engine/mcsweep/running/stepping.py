@@ -4,13 +4,13 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcsweep.columns import STATUS, TRUTH
-from mcsweep.declare.declarations import TRUE, arguments_of
+from mcsweep.declare.declarations import TRUE, Method, arguments_of
 from mcsweep.random.lanes import LANES
 from mcsweep.running.batch import Batch
 from mcsweep.running.constants import Constants
@@ -130,8 +130,9 @@ class _Stepper:
         if self.model.compiled:
             return Attempt()
         call = self.calls(cell, None)
-        self.random.seed(call.key_address, number)
-        return self.attempt(draw_dataset, self.model, call.fixed)
+        return self.random.repeatably(
+            call.key_address, number, partial(self.attempt, draw_dataset, self.model, call.fixed)
+        )
 
     def _kinds(self, replicate: Replicate) -> Any:
         if replicate.drawn.value is None:
@@ -168,23 +169,30 @@ class _Stepper:
     def _apply(self, variant: Variant, replicate: Replicate, dataset: Dataset, slot: int, rows: range) -> None:
         if self.batch.rows.item(slot, rows.start, STATUS) < 0:
             return  # the model or the statistics failed
-        outcome = self.attempt(self._estimate, variant, replicate, dataset, slot, rows.start)
-        if outcome.error:
-            self.batch.fail(slot, rows, outcome.error)
-        elif outcome.warning:
-            self.batch.warn(slot, rows, outcome.warning)
-
-    def _estimate(self, variant: Variant, replicate: Replicate, dataset: Dataset, slot: int, first_row: int) -> None:
-        method, levels, call = variant.method, self.constants.study.levels, self.calls(replicate.cell, variant)
+        levels, call, warning = self.constants.study.levels, self.calls(replicate.cell, variant), None
         calls, levels_each = (len(levels), 1) if "level" in call.arguments else (1, len(levels))
-        for level in range(calls):
-            arguments = call.fixed() | {name: private(dataset[source]) for name, source in call.from_data}
-            if "level" in arguments:
-                arguments["level"] = levels[level]
-            self.random.seed(call.key_address, replicate.number)  # every level sees the same random numbers
-            results, row = each_result(method, method.function(**arguments)), first_row + level
-            dataset.setdefault(variant, results)
-            for name, place in variant.parameters.items():
-                if math.isfinite(dataset.get(TRUE + name, 0.0)):
-                    self.recorder.write(method, results[place], slot, row, level, levels_each)
-                row += len(levels)
+        for level in range(calls):  # every level sees the same random numbers
+            estimating = partial(self.attempt, _estimate, variant.method, call, dataset, levels[level])
+            outcome = self.random.repeatably(call.key_address, replicate.number, estimating)
+            warning = warning or outcome.warning
+            if not outcome.error:
+                dataset.setdefault(variant, outcome.value)
+                place = slot, rows.start + level, level, levels_each
+                outcome = self.attempt(self._record, variant, outcome.value, dataset, *place)
+            if outcome.error:
+                return self.batch.fail(slot, rows, outcome.error)
+        if warning:
+            self.batch.warn(slot, rows, warning)
+
+    def _record(self, variant: Variant, results: Any, dataset: Dataset, slot: int, row: int, *levels: int) -> None:
+        for name, place in variant.parameters.items():
+            if math.isfinite(dataset.get(TRUE + name, 0.0)):
+                self.recorder.write(variant.method, results[place], slot, row, *levels)
+            row += len(self.constants.levels)
+
+
+def _estimate(method: Method, call: _Call, dataset: Dataset, level: float) -> tuple[Any, ...]:
+    arguments = call.fixed() | {name: private(dataset[source]) for name, source in call.from_data}
+    if "level" in arguments:
+        arguments["level"] = level
+    return each_result(method, method.function(**arguments))
