@@ -4,6 +4,7 @@ import contextlib
 import re
 import shlex
 import shutil
+import tomllib
 
 import pytest
 
@@ -14,7 +15,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|toml|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES[1:] if BLOCK.search(page.read_text())], ids=lambda page: page.name
+)
 def test_examples_run(page, tmp_path, capsys):
     shutil.copytree(EXAMPLES, tmp_path / "examples")
     namespace = {"__name__": "__main__"}
@@ -38,6 +41,11 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_shows_the_example_study():
+    ((_, shown),) = BLOCK.findall(PAGES[0].read_text())
+    assert tomllib.loads(shown) == tomllib.loads((EXAMPLES / "genotype.toml").read_text())
 
 
 def test_the_readme_lists_every_page():

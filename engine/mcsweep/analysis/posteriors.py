@@ -42,10 +42,11 @@ def _pooled(draws: np.ndarray, levels: Sequence[float]) -> tuple[np.ndarray, dic
     write_draws(draws.ravel(), draws.size, 1, np.array([0.0, *levels]), len(rows), rows, 0)  # at level 0, the median
     if not rows[0, SE] > 0:
         return rows[1:], {"median": rows[0, LOWER]}
-    standard = draws / rows[0, SE]  # ArviZ takes a spread below 1e-15 for none. Centring would tie the smallest draws
+    scale = 2.0 ** math.frexp(rows[0, SE])[1]  # ArviZ takes a spread below 1e-15 for none. A power of 2 keeps the ranks
+    standard = draws / scale
     return rows[1:], {
         "median": rows[0, LOWER],
-        "mcse": array_stats.mcse(standard, method="mean") * rows[0, SE],
+        "mcse": array_stats.mcse(standard, method="mean") * scale,
         "ess_bulk": array_stats.ess(standard, method="bulk"),
         "ess_tail": array_stats.ess(standard, method="tail", prob=(0.05, 0.95)),
         "rhat": array_stats.rhat(standard, method="rank") if len(draws) > 1 else math.nan,
