@@ -19,7 +19,11 @@ REASONS = (
     (r"Untyped global name '(\w+)'.*scipy", r"it cannot use \1", SCIPY),
     (r"Untyped global name '(\w+)'", r"it cannot use \1", ""),
     (r"unsupported opcode \(IMPORT_NAME\)", "it imports a module", "Move the import to the top of the file."),
-    (r"format spec in f-strings", "it formats a number", 'Pass the number instead: raise ValueError("too big", x).'),
+    (
+        r"format spec in f-strings|FORMAT_WITH_SPEC",
+        "it formats a number",
+        'Pass the number instead: raise ValueError("too big", x).',
+    ),
     (r"Can't unify return type from the following types: (.*)", r"it returns several kinds of value: \1", ONE_KIND),
     (r"Cannot unify (.*?) for '\$", r"one expression has several kinds of value: \1", ONE_KIND),
     (r"got an unexpected keyword argument '(\w+)'", r"this call takes no argument \1", ""),
