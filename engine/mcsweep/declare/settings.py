@@ -49,7 +49,7 @@ Positive: TypeAlias = Annotated[float, Bounds(above=0)]
 class Setting:
     name: str
     kind: type | None = None  # None until the study's values show it
-    default: Any = REQUIRED
+    default: Any = field(default_factory=lambda: REQUIRED)  # as a plain default, Python 3.11.2 takes it for none
     optional: bool = False
     bounds: Bounds = field(default_factory=Bounds)
     choices: tuple[Any, ...] = ()
