@@ -151,6 +151,6 @@ def measure_groups(values: dict[str, np.ndarray], groups: Groups, null: float) -
             ranges = [(place, start, stop) for place, (_, start, stop) in chunk]
             references = None if groups.partners is None else np.array([1])
             tallies.append(tally_rows(rows, ranges, references, Tests(np.array([null]), np.array([level])), 1))
-    attempted, sums = totals(Tally.joined(tallies), Tests(np.full(len(levels), null), levels))
+    attempted, sums = totals(Tally.joined(tallies), Tests(np.full(len(levels), null), levels), np.diff(groups.starts))
     covered = covers_unbiased(intervals, np.repeat(bias_of(sums), attempted))
     return measure_columns(attempted, sums, np.add.reduceat(covered, groups.starts[:-1], dtype=np.int64))

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from mcsweep.analysis.measures import bias_of, covers_unbiased, measure_columns
-from mcsweep.analysis.tallies import Tests, merged, totals
+from mcsweep.analysis.tallies import Tests, merged, totals, with_leaves
 from mcsweep.kernels.moments import SERIES
 from mcsweep.storage import arrays
 from mcsweep.storage.design import Design, Series
@@ -31,16 +31,17 @@ def summarise_run(design: Design, parts: list[Part], store: Store) -> pa.Table:
         firsts = np.array([cells[segment.cell] for segment in part.segments]) * len(series)
         return firsts[:, None] + [places[one] for one in design.series(part.methods)]
 
+    tests = Tests(*(np.tile(values, len(cells)) for values in tests_of(design, series)))
     tallies: list[Tally] = []
     for done, part in enumerate(parts, 1):
         tally, rows = store.tally(part), summary_rows(part).ravel()
-        tallies.append(tally._replace(nodes=tally.nodes.copy(), loose=tally.loose.copy()))
-        for keys in (tallies[-1].nodes, tallies[-1].loose):
-            keys[:, SERIES] = rows[keys[:, SERIES]]
+        nodes, loose = tally.nodes.copy(), tally.loose.copy()
+        nodes[:, SERIES], loose[:, SERIES] = rows[nodes[:, SERIES]], rows[loose[:, SERIES]]
+        tallies.append(with_leaves(tally._replace(nodes=nodes, loose=loose), tests, design.replicates))
         if done % MERGE_EVERY == 0:
-            tallies[-MERGE_EVERY:] = [merged(tallies[-MERGE_EVERY:])]
-    tests = Tests(*(np.tile(values, len(cells)) for values in tests_of(design, series)))
-    attempted, sums = totals(Tally.joined(tallies), tests)
+            tallies[-MERGE_EVERY:] = [with_leaves(merged(tallies[-MERGE_EVERY:]), tests, design.replicates)]
+    tallies[:] = [Tally.joined(tallies)]
+    attempted, sums = totals(tallies.pop(), tests, design.replicates)
 
     cover_unbiased, bias = None, bias_of(sums)
     if not design.summary_only:

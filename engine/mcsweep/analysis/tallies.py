@@ -90,14 +90,24 @@ def merged(tallies: list[Tally]) -> Tally:
     return Tally(*_collapsed(tally.nodes, tally.sums, whole=False), tally.loose, tally.loose_rows)
 
 
-def totals(tally: Tally, tests: Tests) -> tuple[np.ndarray, np.ndarray]:
-    """Each series' number of rows and its centred sums. The tally must hold every row from replicate 0 on."""
+def with_leaves(tally: Tally, tests: Tests, replicates: int | np.ndarray) -> Tally:
+    """The tally with loose rows reduced to nodes, wherever they make up a whole leaf or a series' last one."""
     order = np.lexsort((tally.loose[:, FIRST], tally.loose[:, SERIES]))
-    (series, replicates), rows = tally.loose[order].T, tally.loose_rows[order]
-    starts = np.flatnonzero(replicates % LEAF == 0)
-    series, counts, own = series[starts], np.diff(starts, append=len(rows)), starts * rows.shape[1]
+    loose, rows = tally.loose[order], tally.loose_rows[order]
+    starts = np.flatnonzero(np.diff(loose // [1, LEAF], axis=0, prepend=-1).any(axis=1))
+    counts, (series, firsts) = np.diff(starts, append=len(rows)), loose[starts].T
+    ends = np.broadcast_to(replicates, len(tests.levels))[series]
+    whole = counts == np.minimum(LEAF, ends - firsts // LEAF * LEAF)
+    keys, own = np.stack([series, firsts, counts], axis=1)[whole], starts[whole] * rows.shape[1]
     paired = own + 1 if rows.shape[1] > 1 else np.full_like(own, -1)
-    leaves = _reduce(rows, own, paired, counts, Tests(tests.nulls[series], tests.levels[series]), 1)
-    keys = np.concatenate([tally.nodes, np.stack([series, replicates[starts], counts], axis=1)])
-    keys, sums = _collapsed(keys, np.concatenate([tally.sums, leaves]), whole=True)
+    leaves = _reduce(rows, own, paired, counts[whole], Tests(*(values[series[whole]] for values in tests)), 1)
+    left = np.repeat(~whole, counts)
+    return Tally(np.concatenate([tally.nodes, keys]), np.concatenate([tally.sums, leaves]), loose[left], rows[left])
+
+
+def totals(tally: Tally, tests: Tests, replicates: int | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each series' number of rows and its centred sums. The tally must hold all their `replicates`."""
+    if len(tally.loose):
+        tally = with_leaves(tally, tests, replicates)
+    keys, sums = _collapsed(tally.nodes, tally.sums, whole=True)
     return keys[:, -1], sums

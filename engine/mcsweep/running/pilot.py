@@ -20,11 +20,14 @@ from mcsweep.storage.plan import Segment, Work
 from mcsweep.study.cells import describe
 from mcsweep.study.study import Study
 
+BYTES_FOR_A_SUMMARY_ROW = 6000
 CELLS_TRIED, REPLICATES_TRIED = 16, 32
 MEASURABLE, SLOW, BUDGET = 0.001, 0.02, 2.0  # seconds: a trial long enough to time; to go no further; all trials
 
 
 def check_memory(study: Study, threads: int) -> None:
+    rows = len(study.grid.cells) * len(study.design.series())
+    require_memory(BYTES_FOR_A_SUMMARY_ROW * rows, f"a summary of {rows:,} rows", "Split the study.")
     lanes = min(LANES, study.replicates * len(study.grid.cells))
     for variant in study.variants.values():
         needed = 8 * variant.kept_draws * lanes * (len(variant.parameters) + 0.5) * threads
