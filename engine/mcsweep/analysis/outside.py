@@ -136,14 +136,8 @@ def measure_groups(values: dict[str, np.ndarray], groups: Groups, null: float) -
             ]
             rows = room[: sum(span.stop - span.start for span in spans)]
             for side, chosen in enumerate(picks):
-                gather_rows(
-                    columns,
-                    np.concatenate([chosen[span] for span in spans]),
-                    len(rows),
-                    rows[:, side],
-                    rows[0].size,
-                    memo,
-                )
+                own_picks = np.concatenate([chosen[span] for span in spans])
+                gather_rows(columns, own_picks, len(rows), rows[:, side], rows[0].size, memo)
             first = 0
             for span in spans:
                 own = rows[first : (first := first + span.stop - span.start), 0]
@@ -152,5 +146,8 @@ def measure_groups(values: dict[str, np.ndarray], groups: Groups, null: float) -
             references = None if groups.partners is None else np.array([1])
             tallies.append(tally_rows(rows, ranges, references, Tests(np.array([null]), np.array([level])), 1))
     attempted, sums = totals(Tally.joined(tallies), Tests(np.full(len(levels), null), levels), np.diff(groups.starts))
-    covered = covers_unbiased(intervals, np.repeat(bias_of(sums), attempted))
-    return measure_columns(attempted, sums, np.add.reduceat(covered, groups.starts[:-1], dtype=np.int64))
+    covered = [
+        np.count_nonzero(covers_unbiased(intervals[:, start:stop], bias))
+        for (start, stop), bias in zip(itertools.pairwise(groups.starts), bias_of(sums), strict=True)
+    ]
+    return measure_columns(attempted, sums, np.array(covered))

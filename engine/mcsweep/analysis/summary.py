@@ -51,9 +51,10 @@ def summarise_run(design: Design, parts: list[Part], store: Store) -> pa.Table:
             fields = [arrays.as_floats(column).reshape(part.replicates, -1) for column in table.columns]
             for segment, rows in zip(part.segments, summary_rows(part), strict=True):
                 own = slice(slot, slot := slot + segment.stop - segment.start)
-                cover_unbiased[rows] += np.count_nonzero(
-                    covers_unbiased((f[own].T for f in fields), bias[rows, None]), axis=1
+                covered = covers_unbiased(
+                    (field[own].ravel() for field in fields), np.tile(bias[rows], own.stop - own.start)
                 )
+                cover_unbiased[rows] += [np.count_nonzero(covered[k :: len(rows)]) for k in range(len(rows))]
 
     columns = setting_columns(design, design.cells, len(series)) | series_columns(series, len(cells))
     for name in dict.fromkeys(name for method in design.methods for name in method.varied):

@@ -4,7 +4,7 @@ import math
 
 from mcsweep.columns import FIELDS, STATUS, TRUTH, UNDEFINED
 from mcsweep.declare.results import ABSENT, STUDENT_T
-from mcsweep.kernels.intervals import write_estimate
+from mcsweep.kernels.intervals import write_estimate_inline
 from mcsweep.native.intrinsics import Floats, Words, at, floats_at
 from mcsweep.native.routines import inline, routine
 
@@ -31,4 +31,4 @@ def gather_rows(columns: Words, picks: Words, count: int, rows: Floats, stride: 
             if _value(columns, 6, pick) != level:
                 level = memo[4] = _value(columns, 6, pick)
                 memo[1] = 0.0  # forget the last quantile
-            write_estimate(row, memo, at(memo, 4), 1, value, se, STUDENT_T, se, df, ABSENT, lower, upper)
+            write_estimate_inline(row, memo, at(memo, 4), 1, value, se, STUDENT_T, se, df, ABSENT, lower, upper)
