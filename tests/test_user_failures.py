@@ -4,6 +4,7 @@ import inspect
 import warnings
 
 import numpy as np
+import psutil
 import pytest
 from numpy.random import normal
 from scipy import stats
@@ -274,3 +275,21 @@ def test_data_in_an_exception_outlive_their_replicate():
 
     compiled, plain = (run(sample, declared(complain, compiled=kind), 80).message.dropna() for kind in (True, False))
     assert len(plain) > 1 and list(compiled) == list(plain)
+
+
+def test_exceptions_do_not_leak_the_arrays_that_they_pass():
+    def refuse(values):
+        if values[0] > -1:
+            raise ValueError("refused")
+        return values[0]
+
+    def holds_arrays(y):
+        y[0] += 0  # so it works on a copy
+        big = np.full(100_000, y[0])
+        return refuse(big[::2].copy()) + big.sum() + y[0]
+
+    method, process = declared(holds_arrays), psutil.Process()
+    run(sample, method, 100)
+    before = process.memory_info().rss
+    assert (run(sample, method, 1000).status == "error").sum() > 500  # each of which held 1.2 MB
+    assert process.memory_info().rss - before < 100e6

@@ -22,7 +22,7 @@ from mcsweep.declare.source import is_builtin, is_users, names_in, package_of, r
 from mcsweep.errors import InputError
 from mcsweep.native.compiler import INLINE_OPTIONS, OPTIONS
 from mcsweep.native.explanations import explain, place_of
-from mcsweep.native.routines import by_type, inline
+from mcsweep.native.routines import by_type
 
 # Through these, Numba lets code write into a read-only array.
 UNCHECKED_WRITES = {"flat", "nditer", "fill_diagonal", "nan_to_num", "ascontiguousarray", "asfortranarray"}
@@ -56,7 +56,7 @@ def adopt(function: Callable[..., Any], argument_types: Sequence[Any], estimates
 
 
 def _on_copies(compiled: Any) -> Any:
-    return inline(lambda *values: compiled(*_copied(values)))
+    return njit(lambda *values: compiled(*_copied(values)), **INLINE_OPTIONS, boundscheck=True)
 
 
 @by_type

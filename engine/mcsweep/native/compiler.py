@@ -4,8 +4,8 @@ import itertools
 import secrets
 from typing import Any
 
-from llvmlite.ir import MDValue
-from numba.core import bytecode, codegen, compiler, ir, lowering, typed_passes, untyped_passes
+from llvmlite.ir import MDValue, Ret
+from numba.core import bytecode, callconv, codegen, compiler, ir, lowering, typed_passes, untyped_passes
 from numba.core.compiler_machinery import register_pass
 
 from mcsweep.native.spellings import Respelling
@@ -24,7 +24,37 @@ class _InlineOnly(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-class _TunedLower(lowering.Lower):
+class _UnwindingLower(lowering.Lower):
+    """Numba leaks a function's arrays when an exception passes through it, and here a run goes on after millions.
+
+    So users' functions, which are those with bounds checks, leave by one exit that frees whatever their variables
+    still hold. Numba zeroes a variable's slot before its first use and after its last.
+    """
+
+    @property
+    def _disable_sroa_like_opt(self) -> bool:
+        return bool(self.flags.boundscheck)  # gives every variable a slot
+
+    def post_lower(self) -> None:
+        super().post_lower()
+        if not self.flags.boundscheck or self.generator_info:
+            return
+        normal = callconv.RETCODE_OK, callconv.RETCODE_NONE
+        exits = [block for block in self.function.blocks if isinstance(block.terminator, Ret)]
+        if exits := [block for block in exits if block.terminator.return_value not in normal]:
+            self.builder.position_at_end(unwind := self.function.append_basic_block("unwind"))
+            code = self.builder.phi(callconv.errcode_t)
+            for name, slot in self.varmap.items():
+                self.decref(self.typeof(name), self.builder.load(slot))
+            self.builder.ret(code)
+            for block in exits:
+                code.add_incoming(block.instructions.pop().return_value, block)
+                block.terminator = None
+                self.builder.position_at_end(block)
+                self.builder.branch(unwind)
+
+
+class _TunedLower(_UnwindingLower):
     """LLVM avoids AVX-512's full width on some processors, and on others unrolls loops until short ones are slow."""
 
     def pre_lower(self) -> None:
