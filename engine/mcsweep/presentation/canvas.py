@@ -131,8 +131,8 @@ def say_empty(axes: Axes, text: str) -> None:
 
 
 def rendered(figure: Figure) -> dict[str, bytes]:
-    """As PNG and PDF, without the dates that would make two renderings differ."""
-    figure.savefig(png := io.BytesIO(), format="png", dpi=200)
+    """As PNG and PDF, without the metadata that would make two renderings differ."""
+    figure.savefig(png := io.BytesIO(), format="png", dpi=200, metadata={"Software": None})
     figure.set_layout_engine("none")
     figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
     return {"png": png.getvalue(), "pdf": pdf.getvalue()}
