@@ -10,6 +10,7 @@ from pathlib import Path
 from mcsweep.errors import InputError
 from mcsweep.messages import size
 
+ALWAYS_FITS = 2**28  # bytes
 JOB_CPU_VARIABLES = ("SLURM_CPUS_PER_TASK", "NSLOTS", "NCPUS", "LSB_DJOB_NUMPROC")
 
 
@@ -32,7 +33,7 @@ def memory() -> int:
 
 
 def require_memory(needed: float, what: str, fix: str) -> None:
-    if needed > 2**28 and needed > 0.8 * memory():
+    if needed > ALWAYS_FITS and needed > 0.8 * memory():
         raise InputError(f"{what} would take {size(needed)} of memory, and this machine has {size(memory())}. {fix}")
 
 

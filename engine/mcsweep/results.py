@@ -198,7 +198,6 @@ def load(folder: Any) -> RunResult | FitResult:
         manifest = files.read_stamped(path / files.MANIFEST)
         assert manifest
         return FitResult.stored(path, manifest)
-    files.read_stamped(path / files.MANIFEST)  # refuses a newer format
     store = RunFolder(path)
     plans = store.plans()
     if not plans:

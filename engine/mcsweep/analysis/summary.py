@@ -40,7 +40,7 @@ def summarise_run(design: Design, parts: list[Part], store: Store) -> pa.Table:
         tallies.append(with_leaves(tally._replace(nodes=nodes, loose=loose), tests, design.replicates))
         if done % MERGE_EVERY == 0:
             tallies[-MERGE_EVERY:] = [with_leaves(merged(tallies[-MERGE_EVERY:]), tests, design.replicates)]
-    tallies[:] = [Tally.joined(tallies)]
+    tallies[:] = [Tally.joined(tallies)]  # so that no copy is held here while `totals` makes its own
     attempted, sums = totals(tallies.pop(), tests, design.replicates)
 
     cover_unbiased, bias = None, bias_of(sums)

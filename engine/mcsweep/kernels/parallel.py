@@ -13,7 +13,7 @@ from numba import prange
 from mcsweep.native.intrinsics import Words, take_next
 from mcsweep.native.routines import exception_of, routine, try_address
 
-NEXT, STOP, FAILURE = 0, 16, 17  # words of the control block; the counter has a cache line to itself
+STOP, FAILURE = 16, 17  # words of the control block. The counter is word 0, and has a cache line to itself
 
 
 class _Caller:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcsweep.analysis.posteriors import Fitted
-from mcsweep.columns import STATUS, TRUTH
+from mcsweep.columns import STATUS
 from mcsweep.declare.results import Estimate
-from mcsweep.running.pilot import traceback_of
+from mcsweep.running.pilot import culprit_of, traceback_of
 from mcsweep.running.plain import each_result
 from mcsweep.running.simulator import Simulator
 from mcsweep.storage.plan import Segment
@@ -42,8 +42,7 @@ def inspect_method(simulator: Simulator, label: str, chains: list[Segment]) -> I
     message, traceback = next(iter(batch.messages.values()), ""), ""
     for slot in failed[:1]:
         message = batch.messages[slot * batch.rows.shape[1]]
-        model_failed = study.grid.model.truth and np.isnan(batch.rows[slot, 0, TRUTH])
-        traceback = traceback_of(batch.errors[message], study.grid.model if model_failed else method)
+        traceback = traceback_of(batch.errors[message], culprit_of(batch.rows[slot, 0], study.grid.model, method))
     return Inspection(fitted, datasets[0], batch.rows[0].copy(), message, traceback)
 
 

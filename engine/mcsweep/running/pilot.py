@@ -7,10 +7,10 @@ import traceback
 import numpy as np
 
 from mcsweep.columns import STATUS, TRUTH
-from mcsweep.declare.declarations import Declaration, Method, arguments_of
+from mcsweep.declare.declarations import Declaration, Method, Model, arguments_of
 from mcsweep.declare.source import ENGINE
 from mcsweep.errors import InputError, UserCodeError
-from mcsweep.machine import require_memory
+from mcsweep.machine import ALWAYS_FITS, require_memory
 from mcsweep.native.explanations import place_of
 from mcsweep.random.lanes import LANES
 from mcsweep.running.batch import Batch
@@ -36,7 +36,7 @@ def check_memory(study: Study, threads: int) -> None:
     for key, cell in study.grid.cells.items():
         if memory := cell.model.memory:
             needed = memory(**{name: cell.settings[name] for name in arguments_of(memory)}) * threads
-            if needed > 2**28:
+            if needed > ALWAYS_FITS:  # spares writing a message for every cell
                 fix = "Make it smaller, or use fewer threads" + (
                     ' or draw = "statistics".' if cell.model.shortcut else "."
                 )
@@ -54,9 +54,8 @@ def run_hooks(simulator: Simulator) -> None:
 
 def estimate_costs(simulator: Simulator, work: Work) -> list[float]:
     """Seconds for one replicate of each cell on one thread. Cells that are not tried get the highest cost seen."""
-    golden_steps = (np.arange(CELLS_TRIED * 2) * 0.6180339887 % 1 * len(work.cells)).astype(
-        int
-    )  # out of step with any axis
+    # Steps of the golden ratio fall out of step with every axis of the grid.
+    golden_steps = (np.arange(CELLS_TRIED * 2) * 0.6180339887 % 1 * len(work.cells)).astype(int)
     sample = [work.cells[i] for i in dict.fromkeys([0, len(work.cells) - 1, *golden_steps])][:CELLS_TRIED]
     pilot, costs = _Pilot(simulator, work), {}
     pilot.trial(sample[0], 1)  # compiles, and imports what plain Python needs
@@ -84,9 +83,8 @@ class _Pilot:
 
     def cost(self, cell: CellKey) -> float:
         chains = any(self.study.variants[label].method.sweep for label in self.work.methods)
-        count = (
-            LANES if chains and self.study.is_compiled(self.work.methods) else 1
-        )  # a tile costs the same, full or not
+        # A tile of chains costs the same, full or not.
+        count = LANES if chains and self.study.is_compiled(self.work.methods) else 1
         while True:
             seconds = self.trial(cell, count)
             count = self.tried[cell]
@@ -114,10 +112,8 @@ class _Pilot:
 
     def _judge(self, batch: Batch, cell: CellKey, slot: int, series: int, error: BaseException) -> None:
         label = self.labels[series]
-        culprit = (
-            self.study.grid.cells[cell].model
-            if np.isnan(batch.rows[slot, series, TRUTH])
-            else self.study.variants[label].method
+        culprit = culprit_of(
+            batch.rows[slot, series], self.study.grid.cells[cell].model, self.study.variants[label].method
         )
         where = f"replicate {self.work.start + slot}"
         if settings := describe(self.study.grid.columns, cell):
@@ -132,6 +128,11 @@ class _Pilot:
             self.never_worked[label] = (
                 f"{who} failed on every one of the first replicates.\nOn {where}:\n{traceback_of(error, culprit)}"
             )
+
+
+def culprit_of(row: np.ndarray, model: Model, method: Method) -> Declaration:
+    """Who raised: a model that fails leaves no true value. Real data have none to leave."""
+    return model if model.truth and np.isnan(row[TRUTH]) else method
 
 
 def traceback_of(error: BaseException, culprit: Declaration) -> str:

@@ -168,7 +168,7 @@ class Pipeline:
             any_failure=failed,
         )
         run_tasks(run_tile, to_words(JOB, job, kept), kept, math.ceil(len(rows) / tile_size), threads)
-        self._last_count, self._last_kept = len(rows), kept[1:]
+        self._last_count, self._last_kept = len(rows), kept[1:]  # the records still point at it
         return bool(failed[0])
 
     def read(self, names: list[Any]) -> list[dict[Any, Any]]:

@@ -182,12 +182,8 @@ def report_files(folder: Path) -> list[Path]:
 def claim_for_report(folder: Path, names: Iterable[str]) -> None:
     """Replace the last report's files by these, which are about to be written."""
     ours, names = report_files(folder), list(names)
-    for name in (FIGURES, *names):
-        if (
-            (folder / name).exists()
-            and folder / name not in ours
-            and not (name == FIGURES and (folder / name).is_dir())
-        ):
+    for name in names if (folder / FIGURES).is_dir() else (FIGURES, *names):
+        if (folder / name).exists() and folder / name not in ours:
             raise InputError(f"{folder / name} is in the way, and mcsweep did not write it. Move it.")
     remove_report(folder)
     with atomically(folder / REPORT_FILES) as draft:
