@@ -13,9 +13,10 @@ from contextlib import suppress
 import numpy as np
 from numba import njit
 
+from mcsweep.execute.constants import Constants
 from mcsweep.native.intrinsics import words
+from mcsweep.program.program import Program
 from mcsweep.random.streams import STREAM_WORDS, next_word, seed_stream
-from mcsweep.running.constants import Constants
 from mcsweep.study.spec import read_spec
 from mcsweep.study.study import read_study
 
@@ -35,7 +36,8 @@ def fill(out: np.ndarray, key: np.ndarray, first: int) -> None:
 def main() -> None:
     study = read_study(read_spec(STUDY | {"methods": ["mle"]}, "study"))
     (cell,) = study.grid.cells.values()
-    key, out = np.array(Constants(study).key(cell, None)), np.empty((WORDS_EACH, REPLICATES), np.uint64)
+    (model,) = Program(study).stages(cell, ())
+    key, out = np.array(Constants(study).key(cell, model)), np.empty((WORDS_EACH, REPLICATES), np.uint64)
     with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", buffering=0, closefd=False) as pipe:
         for first in itertools.count(0, REPLICATES):
             fill(out, key, first)

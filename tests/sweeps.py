@@ -92,12 +92,12 @@ def saved(study, folder):
 @contextmanager
 def small_parts(replicates=64):
     """Whatever the pilot measures, this many replicates fill a part on one thread."""
-    from mcsweep.running import planning
+    from mcsweep.schedule import planning
 
-    def costs(*arguments, pilot=planning.estimate_costs):
-        return [planning.PART_SECONDS / replicates for _ in pilot(*arguments)]
+    def costs(pilot, measured=planning.Pilot.costs):
+        return [planning.PART_SECONDS / replicates for _ in measured(pilot)]
 
-    with mock.patch.object(planning, "estimate_costs", costs):
+    with mock.patch.object(planning.Pilot, "costs", costs):
         yield
 
 
@@ -109,7 +109,7 @@ def run_in_parts(study, out=None, **options):
 def main(pause):
     """The command, with small parts and a pause before each one that this process does."""
     from mcsweep import cli
-    from mcsweep.running.worker import Worker
+    from mcsweep.schedule.worker import Worker
 
     do, os.environ["EXEMPT"] = Worker.do, str(os.getpid())
     Worker.do = lambda *arguments: time.sleep(pause) or do(*arguments)

@@ -13,7 +13,7 @@ from types import ModuleType
 import pytest
 
 import mcsweep
-from mcsweep.running import cluster as dask_runs
+from mcsweep.schedule import cluster as dask_runs
 from mcsweep.storage.runs import RunFolder, all_parts
 from sweeps import (
     KINDS,

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 import mcsweep
-from mcsweep.running.worker import Worker
+from mcsweep.schedule.worker import Worker
 from sweeps import (
     KINDS,
     assert_finished,

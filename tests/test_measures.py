@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 import mcsweep
-from mcsweep.columns import MEASURES
+from mcsweep.measures import MEASURES
 from truth.measures import disagreements
 
 
 @mcsweep.method("theta")
 def erratic(y, rng):
     """It fails in both ways, and otherwise gives some of what a method can."""
-    kind, mean = rng.integers(0, 8), y.mean()
+    kind, mean = rng.integers(0, 11), y.mean()
     if kind == 0:
         raise ValueError("no luck")
     if kind == 1:
@@ -22,6 +22,10 @@ def erratic(y, rng):
         return mcsweep.estimate(mean, p_value=rng.random() / 4)
     if kind == 4:
         return mcsweep.estimate(mean, se=y.std(), p_value=0.05)
+    if kind == 5:
+        return mcsweep.estimate(mean, se=np.inf)
+    if kind == 6:
+        return mcsweep.estimate(np.inf * np.sign(mean), se=1.0, p_value=0.2)
     return mcsweep.estimate(y[0], se=y.std(), df=3)
 
 
@@ -64,7 +68,9 @@ def test_every_measure_follows_its_definition(name):
     least = estimates.groupby(keys).ess.min()
     np.testing.assert_array_equal(summary.set_index(keys).min_ess[least.index], least)
 
-    second_pass = ["bias_eliminated_coverage", "bias_eliminated_coverage_mcse"]
+    second_pass = [
+        name + end for name in ("bias_eliminated_coverage", "median_bias", "median_width") for end in ("", "_mcse")
+    ]
     unstored = mcsweep.run(spec, summary_only=True).summary
     assert unstored.drop_columns(second_pass).equals(result.summary.drop_columns(second_pass))
     assert all(unstored[column].null_count == len(unstored) for column in second_pass)
@@ -88,6 +94,6 @@ def test_standard_errors_match_the_spread_over_repeated_studies():
     columns = {name: name for name in ("estimate", "truth", "se", "lower", "upper", "method", "replicate")}
     summary = mcsweep.summarize(rows, **columns, by="study", reference="mle", level=0.8, null=0.8).summary.to_pandas()
     for method, studies in summary.groupby("method"):
-        for name in set(MEASURES) - {"bias_eliminated_coverage"}:
+        for name in {measure.name for measure in MEASURES} - {"bias_eliminated_coverage"}:
             claimed = np.sqrt((studies[f"{name}_mcse"] ** 2).mean())
             assert claimed == pytest.approx(studies[name].std(), rel=0.13), (method, name)

@@ -135,7 +135,7 @@ def test_a_pool_of_processes_ends_quietly(victim, tmp_path):
 
 @pytest.mark.parametrize("stored", [True, False])
 def test_a_pool_of_processes_gives_the_same_bits(stored, tmp_path, monkeypatch):
-    from mcsweep.running.worker import Worker
+    from mcsweep.schedule.worker import Worker
 
     study, gate = study_of("plain", tmp_path), tmp_path / "gate"
     expected, do = mcsweep.run(study, threads=1), Worker.do

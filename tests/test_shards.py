@@ -8,7 +8,7 @@ import pytest
 
 import mcsweep
 from mcsweep import machine
-from mcsweep.running.worker import Worker
+from mcsweep.schedule.worker import Worker
 from sweeps import (
     KINDS,
     assert_finished,

@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 
 import mcsweep
-from mcsweep.running import planning
-from mcsweep.running.worker import Worker
+from mcsweep.schedule import planning
+from mcsweep.schedule.worker import Worker
 from sweeps import receipts, run_in_parts, stored_rows, study_of
 
 

@@ -115,8 +115,22 @@ def test_the_first_writer_keeps_a_place(links, tmp_path, monkeypatch):
 @given(st.integers(0, 70), st.integers(1, 200), st.lists(st.floats(1e-4, 5), min_size=1, max_size=5))
 def test_a_plan_holds_each_replicate_once(start, more, costs):
     cells, method = [(n,) for n in range(len(costs))], MethodDesign("m", "m", None, None, {}, {}, ["p"])
-    design = Design(1, start + more, [0.95], None, {}, False, "model", None, None, {"n": "int"}, cells, [method])
-    plan = Plan.cut(0, design, [Work(("m",), start, cells)], [costs], 1.0)
+    design = Design(
+        1,
+        start + more,
+        [0.95],
+        None,
+        {},
+        False,
+        "model",
+        None,
+        None,
+        {"n": "int"},
+        cells,
+        [method],
+        [start + more] * len(cells),
+    )
+    plan = Plan.cut(0, design, [Work(("m",), start, cells)], [costs], 1.0, [])
     parts = list(Plan.from_json(json.loads(json.dumps(plan.to_json()))).parts())
     held = [(cell, r) for part in parts for cell, first, stop in part.segments for r in range(first, stop)]
     assert held == [(cell, r) for cell in cells for r in range(start, start + more)]

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import mcsweep
 from conftest import EXAMPLES
+from mcsweep.program.program import Program
 from mcsweep.study.spec import read_spec
 from mcsweep.study.study import read_study
 
@@ -23,7 +24,7 @@ def gibbs(**settings):
 
 
 def design(**changes):
-    return read_study(read_spec(STUDY | changes, "study")).design
+    return Program(read_study(read_spec(STUDY | changes, "study"))).design
 
 
 REFUSED = [

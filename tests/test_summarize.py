@@ -10,7 +10,7 @@ from scipy import stats
 
 import mcsweep
 from conftest import ROOT
-from mcsweep.columns import SUMMARY_FIGURES
+from mcsweep.measures import SUMMARY_FIGURES
 from truth.measures import disagreements
 
 REFERENCE = ROOT.parent / "shared" / "reference"

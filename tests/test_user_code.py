@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 import mcsweep
-from mcsweep.running import local
+from mcsweep.schedule import local
 
 LEVELS = [0.8, 0.9]
 BOTH_KINDS = pytest.mark.parametrize("compiled", [True, False], ids=["compiled", "plain"])

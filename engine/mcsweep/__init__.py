@@ -18,7 +18,7 @@ _NAMES_IN = {
     "commands.status": "status",
     "commands.summarize": "summarize",
     "declare.declarations": "gibbs_step method model",
-    "declare.results": "estimate undefined variance_estimate",
+    "declare.results": "draws estimate undefined variance_estimate",
     "declare.settings": "Bounds InDataUnits Positive",
     "models.regression": "least_squares",
     "random.maths": "chi2_quantile chi2_tail exp log normal_quantile normal_tail t_quantile t_tail",

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -104,7 +104,8 @@ def _execute(options: dict[str, Any]) -> None:
     source = options.pop("source")
     if command in ("run", "fit"):
         options.setdefault("out", Path("results", Path(source).stem))
-    result = getattr(mcsweep, command)(source, **options)
+    with redirect_stdout(sys.stderr):  # what users' code prints is no part of a table
+        result = getattr(mcsweep, command)(source, **options)
     if command in ("report", "status"):
         _print(result)
     elif result.complete:
@@ -128,8 +129,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     again = "run this again" + (" without --overwrite" if "--overwrite" in arguments and "run" in arguments[:1] else "")
     if own_process:
         _stop_on_signals(f"\nmcsweep: interrupted. Finished work is kept: {again} to carry on.\n")
-        if hasattr(sys.stdout, "reconfigure"):
-            sys.stdout.reconfigure(errors="backslashreplace")
+        _reserve_stdout()
         sys.path.append("")  # "package.module:name" may be in the working folder
         gc.set_threshold(50_000)  # imports make many objects and little garbage
         atexit.register(gc.freeze)  # spares a last collection
@@ -145,6 +145,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         say(f"mcsweep: {type(error).__name__}: {error}. Finished work is kept: mend that, and {again}.")
         return 1
     return 0
+
+
+def _reserve_stdout() -> None:
+    """Only sys.stdout reaches standard output. What compiled libraries and child processes print goes with messages."""
+    with suppress(AttributeError, OSError):  # either may be closed
+        sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace")
+        os.dup2(2, 1)
 
 
 def _stop_on_signals(message: str) -> None:

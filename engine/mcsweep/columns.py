@@ -12,23 +12,4 @@ ESTIMATE_COLUMNS = (
     *("replicate", *SERIES_KEYS, "truth", "estimate", "se", "lower", "upper"),
     *("covered", "status", "ess", "p_value", "message"),
 )
-MEASURES = (
-    *("bias", "relative_bias", "empirical_se", "mse", "rmse", "model_se", "relative_se_error"),
-    *("coverage", "truth_below", "truth_above", "bias_eliminated_coverage", "width", "interval_score"),
-    *("power", "power_given_ok", "relative_precision", "coverage_difference", "width_difference"),
-)
-WILSON_MEASURES = ("coverage", "power")
-SUMMARY_FIGURES = (
-    *("replicates", "failed", "warned", "min_ess"),
-    *(
-        measure + suffix
-        for measure in MEASURES
-        for suffix in ("", "_mcse", *(("_lower", "_upper") if measure in WILSON_MEASURES else ()))
-    ),
-)
 DRAW_KEYS = ("method", "chain", "draw")
-
-
-def is_output_column(name: str) -> bool:
-    """Case is ignored, as it is by SQL."""
-    return name.lower() in ESTIMATE_COLUMNS + SUMMARY_FIGURES or name.lower().startswith("method_")

@@ -17,6 +17,14 @@ class UserCodeError(RunError):
     """A user's model or method fails every time. The message holds their traceback."""
 
 
+class SurroundingsError(RunError):
+    """A user's code lacks a file, a module or memory, which says nothing of a replicate's data."""
+
+
+class WrongShape(ValueError):
+    """A result or a truth has not the shape that its cell's truth has."""
+
+
 def suggest(name: object, choices: Iterable[str]) -> str:
     """The nearest choice as a question or, if none is near, all of them."""
     by_lower_case = {choice.lower(): choice for choice in choices}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from mcsweep.errors import InputError, suggest
 from mcsweep.machine import require_memory
+from mcsweep.messages import say
 from mcsweep.presentation import formats
 from mcsweep.presentation.performance import Performance
 from mcsweep.presentation.posterior import Posterior
@@ -18,6 +20,7 @@ from mcsweep.storage import arrays, files
 from mcsweep.storage.design import CellKey, Design
 from mcsweep.storage.estimates import BYTES_IN_MEMORY
 from mcsweep.storage.plan import Part, Plan
+from mcsweep.storage.reasons import Reasons
 from mcsweep.storage.runs import RunFolder, Store, all_parts
 
 PRINTED_ROWS = 120
@@ -86,20 +89,26 @@ class RunResult(Result):
         self.design: Design = plans[-1].design
         self.folder = store.path if isinstance(store, RunFolder) else None
 
-    @classmethod
-    def stored(cls, folder: RunFolder, plans: list[Plan]) -> "RunResult":
-        return cls(plans, folder, files.read_table(folder.path / files.SUMMARY))
-
     @cached_property
     def view(self) -> Performance:
         return Performance(self.summary, self.design.model, self.design.reference)
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
-        stored = self.folder and files.read_stamped(self.folder / files.MANIFEST)
+        stored = self._store.manifest(self.design) if isinstance(self._store, RunFolder) else None
         return stored or files.stamped(
             "run", {"complete": self.complete, "study": self.design.to_json(), "timings": {}}
         )
+
+    @cached_property
+    def reasons(self) -> Reasons:
+        """Why replicates failed."""
+        if not any(self.summary["failed"].to_pylist()):
+            return Reasons()
+        if self.folder and "failures" in self.manifest:
+            return Reasons(self.manifest["failures"])
+        receipts = filter(None, map(self._store.receipt, all_parts(self._plans)))
+        return Reasons(reason for receipt in receipts for reason in receipt.reasons)
 
     @cached_property
     def estimates(self) -> pa.Table | None:
@@ -107,16 +116,16 @@ class RunResult(Result):
         design = self.design
         if design.summary_only:
             return None
-        series = {one: place for place, one in enumerate(design.series())}
+        sizes = [len(design.series(cell)) * count for cell, count in design.replicates_of.items()]
         fix = "Read the estimates folder with DuckDB or Polars, or go through it with .parts()."
-        require_memory(BYTES_IN_MEMORY * len(design.cells) * design.replicates * len(series), "the estimates", fix)
-        cells, tables, places = {cell: place for place, cell in enumerate(design.cells)}, [], []
+        require_memory(BYTES_IN_MEMORY * sum(sizes), "the estimates", fix)
+        firsts, tables, places = dict(zip(design.cells, accumulate(sizes, initial=0), strict=False)), [], []
         for part, table in self.parts():
             tables.append(arrays.decoded(table))
-            if len(self._plans) > 1:  # a single plan's rows are in order already
-                slots = [cells[cell] * design.replicates + np.arange(*span) for cell, *span in part.segments]
-                own = [series[one] for one in design.series(part.methods)]
-                places.append(np.add.outer(np.concatenate(slots) * len(series), own).ravel())
+            for cell, start, stop in part.segments if len(self._plans) > 1 else ():  # one plan's rows are in order
+                series = {one: place for place, one in enumerate(design.series(cell))}
+                own = np.array([series[one] for one in design.series(cell, part.methods)], int)
+                places.append(np.add.outer(firsts[cell] + np.arange(start, stop) * len(series), own).ravel())
         table = pa.concat_tables(tables)
         return table.take(arrays.numbers(np.argsort(np.concatenate(places), kind="stable"))) if places else table
 
@@ -206,4 +215,7 @@ def load(folder: Any) -> RunResult | FitResult:
         )
     if not (path / files.SUMMARY).exists():
         _ = RunResult(plans, store, None).summary
-    return RunResult.stored(store, plans)
+    summary, covered = files.read_table(path / files.SUMMARY), store.summarised()
+    if covered < len(plans):
+        say(f"An extension of {path} is unfinished, so this is its last complete result. See `mcsweep status`.")
+    return RunResult(plans[:covered], store, summary)

@@ -4,9 +4,9 @@ import platform
 from functools import cache
 from importlib.metadata import version
 
-VERSION = "0.1.0"
-FORMAT_VERSION = 1  # the layout of a result folder
-STREAM_VERSION = 1  # the map from a seed to random numbers
+VERSION = "0.2.0"
+FORMAT_VERSION = 2  # the layout of a result folder
+STREAM_VERSION = 2  # the map from a seed to random numbers
 STAMP = {"mcsweep_format_version": str(FORMAT_VERSION), "mcsweep_stream_version": str(STREAM_VERSION)}
 
 

@@ -7,15 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mcsweep.analysis.measures import bias_of, covers_unbiased, measure_columns
-from mcsweep.analysis.tallies import Tests, tally_rows, totals
-from mcsweep.columns import FIELDS, LOWER, TRUTH, UPPER
+from mcsweep.analysis.roster import Roster
+from mcsweep.analysis.second_pass import NEEDED, SecondPass
+from mcsweep.analysis.sums import Sums
+from mcsweep.analysis.tallies import Span, merged, tally_rows
+from mcsweep.columns import FIELDS, ROW
 from mcsweep.errors import InputError, suggest
 from mcsweep.kernels.intervals import MEMO_SIZE
+from mcsweep.kernels.moments import COUNT
 from mcsweep.kernels.outside import ROLES, gather_rows
 from mcsweep.storage import arrays
 from mcsweep.storage.plan import Segment, chunks
-from mcsweep.storage.runs import Tally
 
 CHUNK = 2**15
 
@@ -50,24 +52,24 @@ def _joint(first: np.ndarray, second: np.ndarray, second_count: int) -> np.ndarr
 
 
 def _ranks(column: pa.ChunkedArray) -> np.ndarray:
-    """Whole numbers in the order of the replicates' names."""
+    """Whole numbers in the order of the replicates' names. Each blank is a replicate of its own, after those."""
     if column.null_count == len(column):
-        return np.zeros(len(column), np.int64)
+        return np.arange(len(column))
     if pa.types.is_signed_integer(column.type) and not column.null_count:
         ranks = arrays.as_integers(column.combine_chunks())
         if int(ranks.max()) - int(ranks.min()) < 2**31:
             return ranks - np.int64(ranks.min())
     codes, names = _codes(column)
-    return arrays.as_integers(pc.rank(names)).astype(np.int64)[codes]
+    ranks = arrays.as_integers(pc.rank(names)).astype(np.int64)[codes]
+    return (
+        np.where(arrays.missing(column), len(names) + 1 + np.arange(len(column)), ranks) if column.null_count else ranks
+    )
 
 
 def _refuse_duplicates(keys: Keys, order: np.ndarray, twins: np.ndarray) -> None:
-    """Rows order[twins] have the keys of the rows after them. A row that lacks a key has merely failed."""
+    """Rows order[twins] have the keys of the rows after them."""
     named = {**keys.by, "method": keys.method, "replicate": keys.replicate}
     columns = {name: column for name, column in named.items() if column is not None}
-    for column in columns.values():
-        if column.null_count:
-            twins = twins[~arrays.missing(column)[order[twins]]]
     if len(twins):
         first, second = order[twins[0] : twins[0] + 2].tolist()
         shared = ", ".join(f"{name}={column[first].as_py()}" for name, column in columns.items())
@@ -120,34 +122,37 @@ def group_rows(keys: Keys, size: int, reference: str | None) -> Groups:
     return Groups(order, starts, partners)
 
 
-def measure_groups(values: dict[str, np.ndarray], groups: Groups, null: float) -> dict[str, pa.Array]:
+def measure_groups(values: dict[str, np.ndarray], groups: Groups, null: float, by_se: bool) -> dict[str, pa.Array]:
     """`values` has an array for each of ROLES, with one value for each row or one for all."""
     columns = np.array([(values[role].ctypes.data, len(values[role]) > 1) for role in ROLES], np.int64)
     picks = [groups.order] if groups.partners is None else [groups.order, groups.partners]
     levels = values["level"][groups.order[groups.starts[:-1]] * (len(values["level"]) > 1)]
     segments = [Segment((), 0, size) for size in np.diff(groups.starts).tolist()]
-    room, memo = np.empty((CHUNK, len(picks), FIELDS)), np.zeros(MEMO_SIZE + 1)
-    intervals, tallies = np.empty((3, len(groups.order))), []
+    buffer, memo, sums = np.empty((CHUNK, len(picks), FIELDS)), np.zeros(MEMO_SIZE + 1), Sums()
+    needed, found = {name: np.empty(len(groups.order)) for name in NEEDED}, []
     for level in dict.fromkeys(levels.tolist()):  # nearly always one
         wanted = [segment if levels[place] == level else Segment((), 0, 0) for place, segment in enumerate(segments)]
+        roster = Roster(np.array([null]), np.array([level]), np.array([1 if len(picks) > 1 else -1]))
         for chunk in chunks(wanted, CHUNK):
-            spans = [
+            own = [
                 slice(groups.starts[place] + start, groups.starts[place] + stop) for place, (_, start, stop) in chunk
             ]
-            rows = room[: sum(span.stop - span.start for span in spans)]
+            slots = list(itertools.accumulate((stop - start for _, (_, start, stop) in chunk), initial=0))
+            rows = buffer[: slots[-1]]
             for side, chosen in enumerate(picks):
-                own_picks = np.concatenate([chosen[span] for span in spans])
-                gather_rows(columns, own_picks, len(rows), rows[:, side], rows[0].size, memo)
-            first = 0
-            for span in spans:
-                own = rows[first : (first := first + span.stop - span.start), 0]
-                intervals[0, span], intervals[1, span], intervals[2, span] = own[:, TRUTH], own[:, LOWER], own[:, UPPER]
-            ranges = [(place, start, stop) for place, (_, start, stop) in chunk]
-            references = None if groups.partners is None else np.array([1])
-            tallies.append(tally_rows(rows, ranges, references, Tests(np.array([null]), np.array([level])), 1))
-    attempted, sums = totals(Tally.joined(tallies), Tests(np.full(len(levels), null), levels), np.diff(groups.starts))
-    covered = [
-        np.count_nonzero(covers_unbiased(intervals[:, start:stop], bias))
-        for (start, stop), bias in zip(itertools.pairwise(groups.starts), bias_of(sums), strict=True)
-    ]
-    return measure_columns(attempted, sums, np.array(covered))
+                own_picks = np.concatenate([chosen[span] for span in own])
+                gather_rows(columns, own_picks, len(rows), rows[:, side], rows[0].size, memo, by_se)
+            for (name, column), (span, slot) in itertools.product(needed.items(), zip(own, slots, strict=False)):
+                column[span] = rows[slot : slot + span.stop - span.start, 0, ROW.index(name)]
+            spans = [
+                Span(place, start, stop, slot) for (place, (_, start, stop)), slot in zip(chunk, slots, strict=False)
+            ]
+            found.append(tally_rows(rows, spans, roster, sums))
+    keys, nodes = merged(found, sums, whole=True)
+    estimated = {measure.name: sums.estimate(measure, nodes, keys[:, COUNT]) for measure in sums.measures}
+    second = SecondPass(keys[:, COUNT], estimated["bias"].value)
+    for size, group in itertools.groupby(range(len(segments)), lambda place: segments[place].stop):
+        series = np.array(list(group))
+        span = slice(groups.starts[series[0]], groups.starts[series[-1] + 1])
+        second.add(series, {name: column[span].reshape(-1, size) for name, column in needed.items()})
+    return sums.columns(nodes, keys[:, COUNT], estimated | second.estimated())

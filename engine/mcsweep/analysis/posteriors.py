@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mcsweep.columns import FIELDS, LOWER, ROW, SE
-from mcsweep.declare.results import ABSENT, STUDENT_T, Estimate
+from mcsweep.columns import ESTIMATE, FIELDS, LOWER, ROW, SE, UPPER
+from mcsweep.declare.results import ABSENT, STUDENT_T, Draws, Estimate
 from mcsweep.errors import InputError
-from mcsweep.kernels.draws import write_draws
 from mcsweep.kernels.intervals import MEMO_SIZE, write_estimate
+from mcsweep.kernels.samples import write_sample
 from mcsweep.storage import arrays
 
 FIGURES = ("level", "estimate", "se", "lower", "median", "upper", "mcse", "ess_bulk", "ess_tail", "rhat", "p_value")
@@ -24,28 +24,28 @@ class Fitted(NamedTuple):
     parameter: str
     posterior: bool
     rows: np.ndarray  # the first chain's, by level
-    results: list[Any]  # each chain's: draws, an Estimate, a number or None
+    results: list[Any]  # each chain's: Draws, an Estimate, None, or a bare estimate
 
     @property
     def draws(self) -> np.ndarray | None:
-        if not any(np.ndim(result) == 1 for result in self.results if not isinstance(result, Estimate)):
-            return None
-        if len({np.shape(result) for result in self.results}) > 1:
+        shapes = {result.values.shape if isinstance(result, Draws) else None for result in self.results}
+        if len(shapes) > 1:
             raise InputError(f"{self.method} must return as many draws of {self.parameter} from every chain.")
-        return np.array(self.results, float)
+        return None if None in shapes else np.array([result.values for result in self.results], float)
 
 
-def _pooled(draws: np.ndarray, levels: Sequence[float]) -> tuple[np.ndarray, dict[str, float]]:
+def _pooled(draws: np.ndarray, how: Draws, levels: Sequence[float]) -> tuple[np.ndarray, dict[str, float]]:
     from arviz_stats.base import array_stats
 
     rows = np.full((1 + len(levels), FIELDS), np.nan)
-    write_draws(draws.ravel(), draws.size, 1, np.array([0.0, *levels]), len(rows), rows, 0)  # at level 0, the median
-    if not rows[0, SE] > 0:
-        return rows[1:], {"median": rows[0, LOWER]}
+    write_sample(draws.flatten(), draws.size, ABSENT, True, False, np.array(levels[:1]), 1, rows[0])
+    write_sample(draws.flatten(), draws.size, *how[1:], np.array(levels), len(levels), rows[1:])
+    if not 0 < rows[0, SE] < math.inf:
+        return rows[1:], {"median": rows[0, ESTIMATE]}
     scale = 2.0 ** math.frexp(rows[0, SE])[1]  # ArviZ takes a spread below 1e-15 for none. A power of 2 keeps the ranks
     standard = draws / scale
     return rows[1:], {
-        "median": rows[0, LOWER],
+        "median": rows[0, ESTIMATE],
         "mcse": array_stats.mcse(standard, method="mean") * scale,
         "ess_bulk": array_stats.ess(standard, method="bulk"),
         "ess_tail": array_stats.ess(standard, method="tail", prob=(0.05, 0.95)),
@@ -55,12 +55,15 @@ def _pooled(draws: np.ndarray, levels: Sequence[float]) -> tuple[np.ndarray, dic
 
 def _law(result: Any) -> dict[str, Any] | None:
     """The distribution that an estimate's intervals come from, if the engine built them."""
-    if not isinstance(result, Estimate) or np.any(result.lower != ABSENT) or result.scale == ABSENT:
+    if not isinstance(result, Estimate) or np.any(result.lower != ABSENT) or result.scale == result.se == ABSENT:
         return None
-    df = None if result.df in (ABSENT, math.inf) else result.df
+    df, scale = (
+        None if result.df in (ABSENT, math.inf) else result.df,
+        result.se if result.scale == ABSENT else result.scale,
+    )
     if result.law == STUDENT_T:
-        return {"law": "t", "centre": result.value, "scale": result.scale, "df": df}
-    return {"law": "inverse_chi2", "scale": result.scale, "df": df}
+        return {"law": "t", "centre": result.value, "scale": scale, "df": df}
+    return {"law": "inverse_chi2", "scale": scale, "df": df}
 
 
 def _median(result: Estimate) -> float:
@@ -75,9 +78,9 @@ def summarise_fit(fitted: list[Fitted], levels: Sequence[float]) -> tuple[dict[s
     for one in fitted:
         rows, extra = one.rows, dict[str, float]()
         if (draws := one.draws) is not None:
-            rows, extra = _pooled(draws, levels)
+            rows, extra = _pooled(draws, one.results[0], levels)
             sampled.setdefault(one.method, {})[one.parameter] = draws
-        elif (law := _law(one.results[0])) and np.isfinite(rows[0, LOWER]):
+        elif (law := _law(one.results[0])) and np.isfinite(rows[0, LOWER] + rows[0, UPPER]):
             laws.setdefault(one.method, {})[one.parameter] = law | {"posterior": one.posterior}
             extra = {"median": _median(one.results[0])} if one.posterior else {}
         for level, row in zip(levels, rows, strict=True):

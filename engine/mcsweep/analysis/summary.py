@@ -1,67 +1,165 @@
 """A run's summary, from the tallies of its parts."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from mcsweep.analysis.measures import bias_of, covers_unbiased, measure_columns
-from mcsweep.analysis.tallies import Tests, merged, totals, with_leaves
-from mcsweep.kernels.moments import SERIES
+from mcsweep.analysis import pooling
+from mcsweep.analysis.roster import Rosters
+from mcsweep.analysis.second_pass import NEEDED, SecondPass
+from mcsweep.analysis.sums import Estimated
+from mcsweep.analysis.tallies import Nodes, Span, merged, tally_rows, whole_leaves
+from mcsweep.kernels.moments import COUNT, LEAF, SERIES
 from mcsweep.storage import arrays
-from mcsweep.storage.design import Design, Series
+from mcsweep.storage.design import CellKey, Design, Series
 from mcsweep.storage.estimates import series_columns, setting_columns
-from mcsweep.storage.plan import Part
-from mcsweep.storage.runs import Store, Tally
+from mcsweep.storage.plan import Part, pieces
+from mcsweep.storage.runs import Store
 
-MERGE_EVERY = 256  # parts, so that memory does not grow with their number
+MERGE_EVERY, MOST_RAGGED = 256, 2**22  # parts, and values: so that memory does not grow with their number
 
 
-def tests_of(design: Design, series: Iterable[Series]) -> Tests:
-    pairs = [(design.null.get(one.parameter, np.nan), one.level) for one in series]
-    return Tests(*np.array(pairs).T.copy())
+class _Numbering:
+    """Every series of the study has a number: by cell, and within a cell as its roster has them."""
+
+    def __init__(self, design: Design) -> None:
+        self.rosters = Rosters(design)
+        self.sizes = np.array([self.rosters.of(cell).size for cell in design.cells])
+        self.first = dict(zip(design.cells, (np.cumsum(self.sizes) - self.sizes).tolist(), strict=True))
+        self._places: dict[Any, np.ndarray] = {}
+
+    def places(self, cell: CellKey, labels: tuple[str, ...], pools: bool) -> np.ndarray:
+        """Where these methods' rows, and perhaps their pools, are in the cell's roster."""
+        if (key := (self.rosters.design.lengths_of[cell], labels, pools)) not in self._places:
+            places, own = {one: i for i, one in enumerate(self.rosters.of(cell).series)}, self.rosters.of(cell, labels)
+            self._places[key] = np.array(
+                [places[one] for one in own.series[: own.size if pools else len(own.levels)]], int
+            )
+        return self._places[key]
+
+
+class _RaggedLeaves:
+    """Leaves that parts have split, or that end a series, put together from their rows."""
+
+    def __init__(self, numbering: _Numbering) -> None:
+        self._numbering, self._rosters, self.held = numbering, numbering.rosters, 0
+        self._leaves: dict[tuple[CellKey, int], tuple[np.ndarray, np.ndarray]] = {}  # rows, and each series' count
+
+    def add(self, part: Part, values: np.ndarray) -> None:
+        design, fields, used = self._rosters.design, self._rosters.sums.fields, 0
+        for cell, start, stop in part.segments:
+            (first, last), roster = whole_leaves(start, stop), self._rosters.of(cell)
+            computed = self._numbering.places(cell, self._rosters.computed(part.methods), pools=False)
+            for low, high in itertools.chain(pieces(start, first, LEAF), pieces(last, stop, LEAF)):
+                if (key := (cell, low - low % LEAF)) not in self._leaves:
+                    shape = min(LEAF, design.replicates_of[cell] - key[1]), len(roster.levels), fields
+                    self._leaves[key] = np.full(shape, np.nan), np.zeros(roster.size, int)
+                    self.held += self._leaves[key][0].size
+                rows, counts = self._leaves[key]
+                own = values[used : (used := used + (high - low) * len(computed) * fields)]
+                rows[low - key[1] : high - key[1], computed] = own.reshape(high - low, len(computed), fields)
+                counts[self._numbering.places(cell, part.methods, pools=True)] += high - low
+
+    def reduce(self) -> Iterator[Nodes]:
+        """The nodes of those series' leaves that are now whole."""
+        by_lengths: dict[Any, list[tuple[CellKey, int]]] = {}
+        for key in self._leaves:
+            by_lengths.setdefault(self._rosters.design.lengths_of[key[0]], []).append(key)
+        for keys in by_lengths.values():
+            roster, (rows, counts) = self._rosters.of(keys[0][0]), zip(*map(self._leaves.get, keys), strict=True)  # type: ignore[arg-type]
+            lengths = np.array([len(own) for own in rows])
+            spans = [
+                Span(place * roster.size, first, first + length, slot)
+                for place, ((_, first), length, slot) in enumerate(
+                    zip(keys, lengths.tolist(), np.cumsum(lengths) - lengths, strict=True)
+                )
+            ]
+            found, nodes = tally_rows(np.concatenate(rows), spans, roster, self._rosters.sums)
+            whole = np.array(counts) == lengths[:, None]
+            numbers = np.add.outer([self._numbering.first[cell] for cell, _ in keys], np.arange(roster.size))
+            kept, found[:, SERIES] = whole.ravel()[found[:, SERIES]], numbers.ravel()[found[:, SERIES]]
+            yield found[kept], nodes[kept]
+            for key, own, done in zip(keys, counts, whole, strict=True):
+                own[done] = 0
+                if not own.any():
+                    del self._leaves[key]
+        self.held = 0
+
+
+def _totals(parts: list[Part], store: Store, numbering: _Numbering) -> Nodes:
+    found, ragged, sums = list[Nodes](), _RaggedLeaves(numbering), numbering.rosters.sums
+    for done, part in enumerate(parts, 1):
+        tally = store.tally(part)
+        numbers = [numbering.first[cell] + numbering.places(cell, part.methods, True) for cell, _, _ in part.segments]
+        keys = tally.nodes.copy()
+        keys[:, SERIES] = np.concatenate(numbers)[keys[:, SERIES]]
+        found.append((keys, tally.sums))
+        ragged.add(part, tally.ragged)
+        if ragged.held > MOST_RAGGED or done == len(parts):
+            found += ragged.reduce()
+        if done % MERGE_EVERY == 0:
+            found = [merged(found, sums)]
+    return merged(found, sums, whole=True)
+
+
+def _read_again(parts: list[Part], store: Store, numbering: _Numbering, second: SecondPass) -> dict[str, Estimated]:
+    design = numbering.rosters.design
+    for part in parts:
+        table, row = store.rows(part, NEEDED), 0
+        columns = {name: arrays.as_floats(table[name]) for name in NEEDED}
+        alike = itertools.groupby(part.segments, lambda one: (design.lengths_of[one.cell], one.start, one.stop))
+        for (_, start, stop), group in alike:
+            cells = [segment.cell for segment in group]
+            places = numbering.places(cells[0], part.methods, pools=False)
+            series = np.add.outer([numbering.first[cell] for cell in cells], places).ravel()
+            own = slice(row, row := row + len(series) * (stop - start))
+            blocks = {
+                name: values[own].reshape(len(cells), stop - start, len(places)) for name, values in columns.items()
+            }
+            second.add(
+                series, {name: b.swapaxes(1, 2).copy().reshape(len(series), stop - start) for name, b in blocks.items()}
+            )
+    return second.estimated()
 
 
 def summarise_run(design: Design, parts: list[Part], store: Store) -> pa.Table:
-    series = design.series()
-    cells, places = ({key: place for place, key in enumerate(keys)} for keys in (design.cells, series))
-
-    def summary_rows(part: Part) -> np.ndarray:
-        """Segments by series: the row of the summary that each belongs to."""
-        firsts = np.array([cells[segment.cell] for segment in part.segments]) * len(series)
-        return firsts[:, None] + [places[one] for one in design.series(part.methods)]
-
-    tests = Tests(*(np.tile(values, len(cells)) for values in tests_of(design, series)))
-    tallies: list[Tally] = []
-    for done, part in enumerate(parts, 1):
-        tally, rows = store.tally(part), summary_rows(part).ravel()
-        nodes, loose = tally.nodes.copy(), tally.loose.copy()
-        nodes[:, SERIES], loose[:, SERIES] = rows[nodes[:, SERIES]], rows[loose[:, SERIES]]
-        tallies.append(with_leaves(tally._replace(nodes=nodes, loose=loose), tests, design.replicates))
-        if done % MERGE_EVERY == 0:
-            tallies[-MERGE_EVERY:] = [with_leaves(merged(tallies[-MERGE_EVERY:]), tests, design.replicates)]
-    tallies[:] = [Tally.joined(tallies)]  # so that no copy is held here while `totals` makes its own
-    attempted, sums = totals(tallies.pop(), tests, design.replicates)
-
-    cover_unbiased, bias = None, bias_of(sums)
+    numbering = _Numbering(design)
+    rosters, sums = numbering.rosters, numbering.rosters.sums
+    keys, nodes = _totals(parts, store, numbering)
+    attempted = keys[:, COUNT]
+    found = {measure.name: sums.estimate(measure, nodes, attempted) for measure in sums.measures}
     if not design.summary_only:
-        cover_unbiased = np.zeros(len(sums))
-        for part in parts:
-            table, slot = store.rows(part, ["truth", "lower", "upper"]), 0
-            fields = [arrays.as_floats(column).reshape(part.replicates, -1) for column in table.columns]
-            for segment, rows in zip(part.segments, summary_rows(part), strict=True):
-                own = slice(slot, slot := slot + segment.stop - segment.start)
-                covered = covers_unbiased(
-                    (field[own].ravel() for field in fields), np.tile(bias[rows], own.stop - own.start)
-                )
-                cover_unbiased[rows] += [np.count_nonzero(covered[k :: len(rows)]) for k in range(len(rows))]
+        found |= _read_again(parts, store, numbering, SecondPass(attempted, found["bias"].value))
+    pools = {
+        first + place: first + elements
+        for cell, first in (numbering.first.items() if design.pool else ())
+        for place, elements in enumerate(rosters.of(cell).pools, len(rosters.of(cell).levels))
+    }
+    shown = np.arange(len(nodes))
+    if pools:
+        pooling.average(found, nodes, pools, sums)
+        for pooled, elements in pools.items():  # it takes the place of its first element
+            shown[elements], shown[pooled], shown[elements[0]] = -1, -1, pooled
+    table = arrays.table(_keys(design, numbering) | sums.columns(nodes, attempted, found))
+    return table.take(arrays.numbers(shown[shown >= 0])) if pools else table
 
-    columns = setting_columns(design, design.cells, len(series)) | series_columns(series, len(cells))
+
+def _keys(design: Design, numbering: _Numbering) -> dict[str, pa.Array]:
+    distinct: dict[Series, int] = {}
+    examples = {lengths: cell for cell, lengths in design.lengths_of.items()}
+    numbers = {
+        lengths: np.array([distinct.setdefault(one, len(distinct)) for one in numbering.rosters.of(cell).series], int)
+        for lengths, cell in examples.items()
+    }
+    picks = np.concatenate([numbers[lengths] for lengths in design.lengths_of.values()])
+    columns = setting_columns(design, design.cells, numbering.sizes) | series_columns(list(distinct), picks)
     for name in dict.fromkeys(name for method in design.methods for name in method.varied):
-        values = [design.by_label[one.method].settings.get(name) for one in series]
-        columns[f"method_{name}"] = arrays.repeated(*_one_kind(values * len(cells)))
-    columns |= measure_columns(attempted, sums, cover_unbiased)
-    return arrays.table(columns)
+        values = [design.by_method[one.method].settings.get(name) for one in distinct]
+        columns[f"method_{name}"] = arrays.repeated(*_one_kind([values[pick] for pick in picks.tolist()]))
+    return columns
 
 
 def _one_kind(values: list) -> tuple[list, str]:

@@ -1,113 +1,105 @@
-"""Rows into tallies, and tallies into one node for each series. The same code serves runs and outside tables."""
+"""Rows into nodes of the tree, and nodes into one for each series. The same code serves runs and outside tables."""
 
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from mcsweep.columns import FIELDS
-from mcsweep.kernels.moments import FIRST, LEAF, LONGEST_RUN, NODE_SIZE, RUNS, SERIES, Runs, collapse, reduce_run
+from mcsweep.analysis.pooling import STUDIED, dependence, pooled_rows
+from mcsweep.analysis.roster import Roster
+from mcsweep.analysis.sums import Sums
+from mcsweep.kernels.moments import COUNT, FIRST, LEAF, LONGEST_RUN, RUNS, SERIES, Runs, collapse, reduce_run
 from mcsweep.kernels.parallel import run_tasks
 from mcsweep.native.packing import to_words
-from mcsweep.storage.runs import Tally
+
+Nodes = tuple[np.ndarray, np.ndarray]  # each one's series, first replicate and count; and its sums
 
 
-class Tests(NamedTuple):
-    """For each series, what its rows are judged by."""
+class Span(NamedTuple):
+    """Replicates that begin at the start of a leaf, and end at the end of one or of their series."""
 
-    nulls: np.ndarray  # NaN where there is none
-    levels: np.ndarray
+    series: int  # the number of the roster's first
+    start: int
+    stop: int
+    slot: int  # where their rows begin
+
+
+def whole_leaves(start: int, stop: int) -> tuple[int, int]:
+    """The part of a range that is left without its ragged ends."""
+    first = min(stop, -(-start // LEAF) * LEAF)
+    return first, max(first, stop - stop % LEAF)
 
 
 @lru_cache(256)
-def _cut(start: int, stop: int) -> tuple[list[tuple[int, int]], list[int]]:
-    """A range of replicates as nodes of the tree (first, count), and the replicates left over at its ends."""
-    first = min(stop, -(-start // LEAF) * LEAF)
-    nodes, head = [], range(start, first)
-    while stop - first >= LEAF:
-        count = min(LONGEST_RUN, first & -first or LONGEST_RUN, 1 << (stop - first).bit_length() - 1)
+def _cut(first: int, stop: int, singly_below: int) -> list[tuple[int, int]]:
+    """A span as nodes (first, count)."""
+    nodes = []
+    while first < stop:
+        most = LEAF if first < singly_below else min(LONGEST_RUN, first & -first or LONGEST_RUN)
+        count = stop - first if stop - first < LEAF else min(most, 1 << (stop - first).bit_length() - 1)
         nodes.append((first, count))
         first += count
-    return nodes, [*head, *range(first, stop)]
+    return nodes
 
 
-def _reduce(
-    rows: np.ndarray, own: np.ndarray, paired: np.ndarray, counts: np.ndarray, tests: Tests, threads: int
-) -> np.ndarray:
-    """`own` and `paired` give the places in `rows` at which runs start; -1 is no reference."""
-    sums, kept, size = np.empty((len(counts), NODE_SIZE)), [rows], FIELDS * rows.itemsize
-    addresses = rows.ctypes.data + own * size, np.where(paired < 0, 0, rows.ctypes.data + paired * size)
-    job = Runs(*addresses, np.ascontiguousarray(counts), *tests, rows.shape[1] * FIELDS, sums)
-    run_tasks(reduce_run, to_words(RUNS, job, kept), kept, len(counts), threads)
-    return sums
+def _runs(spans: list[Span], places: np.ndarray, singly_below: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """For each node of each of these series: its key, and the slot at which it begins."""
+    cuts = [
+        (s, first, count, slot + first - start)
+        for s, start, stop, slot in spans
+        for first, count in _cut(start, stop, singly_below)
+    ]
+    table = np.array(cuts, np.int64).reshape(-1, 4).repeat(len(places), axis=0)
+    table[:, SERIES] += np.tile(places, len(cuts))
+    return table[:, :-1].copy(), table[:, -1]
 
 
-def tally_rows(
-    rows: np.ndarray, ranges: list[tuple[int, int, int]], references: np.ndarray | None, tests: Tests, threads: int
-) -> Tally:
-    """`rows` is replicates by series by fields, for the ranges (group, start, stop) in turn.
-
-    The first len(tests.levels) series are tallied, as series group * that many + their place. `references` gives for
-    each the place of its reference, or -1.
-    """
-    nodes, loose, slot = [], [], 0
-    for group, start, stop in ranges:
-        runs, ends = _cut(start, stop)
-        nodes += [(group, first, count, slot + first - start) for first, count in runs]
-        loose += [(group, replicate, slot + replicate - start) for replicate in ends]
-        slot += stop - start
-    width, tallied = rows.shape[1], len(tests.levels)
-
-    def by_series(items: list, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        table = np.array(items, np.int64).reshape(-1, size).repeat(tallied, axis=0)
-        places = np.tile(np.arange(tallied), len(items))
-        table[:, SERIES] = table[:, SERIES] * tallied + places
-        others = np.full_like(places, -1) if references is None else references[places]
-        return (
-            table[:, :-1].copy(),
-            places,
-            table[:, -1] * width + places,
-            np.where(others < 0, -1, table[:, -1] * width + others),
-        )
-
-    keys, places, own, paired = by_series(nodes, 4)
-    sums = _reduce(rows, own, paired, keys[:, -1], Tests(tests.nulls[places], tests.levels[places]), threads)
-    loose_keys, _, own, paired = by_series(loose, 3)
-    loose_rows = rows.reshape(-1, FIELDS)[np.stack([own] if references is None else [own, paired], axis=1)]
-    loose_rows[paired < 0, 1:] = np.nan
-    return Tally(keys, sums, loose_keys, loose_rows)
+def _reduce(rows: np.ndarray, keys: np.ndarray, slots: np.ndarray, roster: Roster, sums: Sums, threads: int) -> Nodes:
+    places = np.arange(len(keys)) % len(roster.levels)
+    firsts, others = rows.ctypes.data + slots * rows.strides[0], roster.references[places]
+    nodes, kept = np.empty((len(keys), sums.size)), [rows]
+    job = Runs(
+        node=sums.node,
+        rows=firsts + places * rows.strides[1],
+        references=np.where(others < 0, 0, firsts + others * rows.strides[1]),
+        counts=keys[:, COUNT].copy(),
+        nulls=roster.nulls[places],
+        levels=roster.levels[places],
+        fields=rows.shape[2],
+        stride=rows.shape[1] * rows.shape[2],
+        sums=nodes,
+    )
+    run_tasks(reduce_run, to_words(RUNS, job, kept), kept, len(keys), threads)
+    return keys, nodes
 
 
-def _collapsed(keys: np.ndarray, sums: np.ndarray, whole: bool) -> tuple[np.ndarray, np.ndarray]:
+def tally_rows(rows: np.ndarray, spans: list[Span], roster: Roster, sums: Sums, threads: int = 1) -> Nodes:
+    """`rows` is slots by series by fields."""
+    count = len(roster.levels)
+    found = [_reduce(rows, *_runs(spans, np.arange(count)), roster, sums, threads)] if count else []
+    for place, elements in enumerate(roster.pools, count):
+        keys, slots = _runs(spans, np.array([place]), STUDIED)
+        alone = Roster(np.array([np.nan]), roster.levels[elements[:1]], np.array([-1]))
+        _, nodes = _reduce(pooled_rows(rows, elements, roster, sums), keys, slots, alone, sums, threads)
+        for length in np.unique(keys[keys[:, FIRST] < STUDIED, COUNT]):
+            leaves = np.flatnonzero((keys[:, FIRST] < STUDIED) & (keys[:, COUNT] == length))
+            nodes[leaves, sums.dependence] = dependence(
+                rows, slots[leaves, None] + np.arange(length), elements, roster, sums
+            )
+        found.append((keys, nodes))
+    return joined(found, sums)
+
+
+def joined(pieces: list[Nodes], sums: Sums) -> Nodes:
+    keys, nodes = zip((np.empty((0, 3), np.int64), np.empty((0, sums.size))), *pieces, strict=True)
+    return pieces[0] if len(pieces) == 1 else (np.concatenate(keys), np.concatenate(nodes))
+
+
+def merged(pieces: list[Nodes], sums: Sums, whole: bool = False) -> Nodes:
+    """With siblings merged or, if the series are `whole`, with one centred node for each. Empties the list."""
+    keys, nodes = joined(pieces, sums)
+    pieces.clear()
     order = np.lexsort((keys[:, FIRST], keys[:, SERIES]))
-    keys, sums = keys[order], sums[order]
-    left = collapse(keys, sums, len(keys), whole)
-    return keys[:left].copy(), sums[:left].copy()
-
-
-def merged(tallies: list[Tally]) -> Tally:
-    tally = Tally.joined(tallies)
-    return Tally(*_collapsed(tally.nodes, tally.sums, whole=False), tally.loose, tally.loose_rows)
-
-
-def with_leaves(tally: Tally, tests: Tests, replicates: int | np.ndarray) -> Tally:
-    """The tally with loose rows reduced to nodes, wherever they make up a whole leaf or a series' last one."""
-    order = np.lexsort((tally.loose[:, FIRST], tally.loose[:, SERIES]))
-    loose, rows = tally.loose[order], tally.loose_rows[order]
-    starts = np.flatnonzero(np.diff(loose // [1, LEAF], axis=0, prepend=-1).any(axis=1))
-    counts, (series, firsts) = np.diff(starts, append=len(rows)), loose[starts].T
-    ends = np.broadcast_to(replicates, len(tests.levels))[series]
-    whole = counts == np.minimum(LEAF, ends - firsts // LEAF * LEAF)
-    keys, own = np.stack([series, firsts, counts], axis=1)[whole], starts[whole] * rows.shape[1]
-    paired = own + 1 if rows.shape[1] > 1 else np.full_like(own, -1)
-    leaves = _reduce(rows, own, paired, counts[whole], Tests(*(values[series[whole]] for values in tests)), 1)
-    left = np.repeat(~whole, counts)
-    return Tally(np.concatenate([tally.nodes, keys]), np.concatenate([tally.sums, leaves]), loose[left], rows[left])
-
-
-def totals(tally: Tally, tests: Tests, replicates: int | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each series' number of rows and its centred sums. The tally must hold all their `replicates`."""
-    if len(tally.loose):
-        tally = with_leaves(tally, tests, replicates)
-    keys, sums = _collapsed(tally.nodes, tally.sums, whole=True)
-    return keys[:, -1], sums
+    keys, nodes = keys[order], nodes[order]
+    left = collapse(sums.node, keys, nodes, len(keys), whole)
+    return keys[:left].copy(), nodes[:left].copy()

@@ -2,10 +2,10 @@
 
 import pyarrow as pa
 
+from mcsweep.built_ins import BUILT_IN
 from mcsweep.declare.declarations import Method, Model
 from mcsweep.declare.settings import REQUIRED, Setting, show
 from mcsweep.storage import arrays
-from mcsweep.study.lookup import BUILT_IN
 
 
 def catalog() -> pa.Table:

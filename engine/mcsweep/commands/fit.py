@@ -5,44 +5,61 @@ from typing import Any
 
 from mcsweep.analysis.posteriors import summarise_fit
 from mcsweep.errors import UserCodeError, located
+from mcsweep.execute.executor import Executor
+from mcsweep.execute.inspection import inspect_method, messages_of
+from mcsweep.execute.shapes import settle
 from mcsweep.machine import require_memory
+from mcsweep.program.program import Program
 from mcsweep.results import FitResult
-from mcsweep.running.inspection import inspect_method
-from mcsweep.running.simulator import Simulator
 from mcsweep.storage import files
 from mcsweep.storage.plan import Segment
+from mcsweep.study.dataset import REGRESSION_KEYS, Dataset
 from mcsweep.study.fitting import read_fit
+from mcsweep.study.lookup import restoring_imports
 from mcsweep.study.spec import Source, read_spec
 
 BYTES_FOR_A_DRAW = 100  # its copies in the table, and the diagnostics' working room
 
 
+@restoring_imports()
 def fit(fit: Source, *, data: Any = None, out: files.Folder | None = None, overwrite: bool = False) -> FitResult:
     """Run methods on real data. `data`, a file, DataFrame, Arrow table or dict of arrays, replaces the fit's own."""
     started, spec = time.perf_counter(), read_spec(fit, "fit")
     folder = None if out is None else files.as_path(out, "out")
     with located(spec.name):
         study, dataset = read_fit(spec, data)
+        program = Program(study)
         chains = [Segment(cell, chain, chain + 1) for chain, cell in enumerate(study.grid.cells)]
-        draws = len(chains) * sum(variant.kept_draws * len(variant.parameters) for variant in study.variants.values())
+        draws = len(chains) * sum(entry.kept_draws * len(entry.parameters) for entry in study.entries.values())
         require_memory(BYTES_FOR_A_DRAW * draws, f"{draws:,} kept draws", "Raise thin, or lower iterations or chains.")
     if folder:
         files.check_destination(folder, "fit", overwrite)
     with located(spec.name):
-        simulator, inspections = Simulator(study), {}
-        for label in study.variants:
-            inspections[label] = inspect_method(simulator, label, chains)
+        settle(executor := Executor(program))
+        inspections = {}
+        for label in study.entries:
+            inspections[label] = inspect_method(executor, label, chains)
             if inspections[label].traceback:
                 raise UserCodeError(f"{label} failed on these data.\n{inspections[label].traceback}")
         tables, contents = summarise_fit([one for found in inspections.values() for one in found.fitted], study.levels)
     described = {"seed": study.seed, "chains": len(chains), "levels": list(study.levels), "data": dataset.description}
+    described["unadjusted"] = _unadjusted(program, dataset)
     contents = {
-        "study": described | {"methods": [vars(method) for method in study.method_designs]},
+        "study": described | {"methods": [vars(entry.design) for entry in study.entries.values()]},
         **contents,
-        "messages": {label: found.message for label, found in inspections.items() if found.message},
+        "messages": messages_of(inspections.values()),
         "timings": {"seconds": round(time.perf_counter() - started, 3)},
     }
     result = FitResult(files.stamped("fit", contents), tables)
     if folder:
         result.save(folder, overwrite)
     return result
+
+
+def _unadjusted(program: Program, dataset: Dataset) -> list[str]:
+    """The methods that read x or y, and not the intercept or covariates that the fit names."""
+    named, labels = {key for key in REGRESSION_KEYS if dataset.description.get(key)}, []
+    for label in program.study.entries:
+        taken = {port.name for stage in program.all_stages((label,)) for port in stage.ports}
+        labels += [label] * bool(taken & {"x", "y"} and named and not taken & named)
+    return labels

@@ -1,5 +1,6 @@
 """`mcsweep replay`."""
 
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,22 +9,32 @@ import numpy as np
 import pyarrow as pa
 
 from mcsweep.analysis.posteriors import summarise_fit
-from mcsweep.declare.declarations import TRUE
+from mcsweep.declare.declarations import TRUE, Model
 from mcsweep.declare.settings import Bounds, Setting, plain
+from mcsweep.declare.source import code_of
 from mcsweep.errors import InputError, located, suggest
+from mcsweep.execute.executor import Executor
+from mcsweep.execute.inspection import inspect_method, messages_of
+from mcsweep.execute.shapes import settle
+from mcsweep.messages import say
+from mcsweep.program.program import Program
 from mcsweep.results import FitResult
-from mcsweep.running.inspection import inspect_method
-from mcsweep.running.simulator import Simulator
+from mcsweep.schedule.witnesses import first_difference
 from mcsweep.storage import arrays, files
-from mcsweep.storage.design import CellKey, Design
+from mcsweep.storage.design import CellKey, Design, element
 from mcsweep.storage.estimates import estimates_table
 from mcsweep.storage.plan import Segment
 from mcsweep.storage.runs import RunFolder
 from mcsweep.study.cells import describe
+from mcsweep.study.lookup import restoring_imports
 from mcsweep.study.spec import Source, Spec, read_spec
 from mcsweep.study.study import Study, read_study
 
+GIVE_THE_STUDY = "Give the study: --study FILE, or study= in Python."
+TRY_NEW_CODE = f"To try the new code on this replicate: {GIVE_THE_STUDY}"
 
+
+@restoring_imports()
 def replay(
     folder: files.Folder,
     *,
@@ -44,8 +55,12 @@ def replay(
     stored = plans[-1].design
     with located(path):
         key = _find_cell(stored, cell)
-        replicate = Setting("replicate", int, bounds=Bounds(at_least=0, below=stored.replicates)).checked(replicate)
-        checked = _stored_study(stored, key) if study is None else read_study(read_spec(study, "study"))
+        replicate = Setting("replicate", int, bounds=Bounds(at_least=0, below=stored.replicates_of[key])).checked(
+            replicate
+        )
+        witnesses = [one for plan in plans for one in plan.witnesses if study is None]
+        cells = list(dict.fromkeys([key, *(one.cell for one in witnesses)]))
+        checked = _stored_study(stored, cells) if study is None else read_study(read_spec(study, "study"))
         if checked.seed != stored.seed:
             raise InputError(
                 f"the study has seed {checked.seed}, and the run {stored.seed}. Give the study that was run."
@@ -57,31 +72,41 @@ def replay(
             raise InputError(f"--out {destination} is the run itself. Choose another folder.")
         files.check_destination(destination, "replay", overwrite)
 
-    checked.replicates, checked.grid = 1, checked.grid._replace(cells={key: checked.grid.cells[key]})
-    simulator, segments, design = Simulator(checked), [Segment(key, replicate, replicate + 1)], checked.design
-    found = {label: inspect_method(simulator, label, segments) for label in checked.variants}
+    checked.grid = checked.grid._replace(cells={one: checked.grid.cells[one] for one in cells})
+    with located(path):
+        settle(executor := Executor(Program(checked)), whole=False)
+        if difference := first_difference(executor, witnesses):
+            raise InputError(
+                f"the code, or something that it reads, has changed since the run: {difference}. {TRY_NEW_CODE}"
+            )
+    if not all(declared.repeatable for declared in checked.declarations):
+        say("Some of this study's code is declared repeatable=False, so these results may not be the run's.")
+    segments, design = [Segment(key, replicate, replicate + 1)], executor.program.design
+    found = {label: inspect_method(executor, label, segments) for label in checked.entries}
     tables, contents = summarise_fit(
         [one for inspection in found.values() for one in inspection.fitted], checked.levels
     )
-    rows, series = np.concatenate([inspection.rows for inspection in found.values()]), design.series()
-    messages = {place: found[one.method].message for place, one in enumerate(series) if found[one.method].message}
-    tables["estimates"] = arrays.decoded(estimates_table(design, segments, series, rows[None], messages))
-    dataset, model = next(iter(found.values())).dataset, checked.grid.cells[key].model
+    rows, messages = np.concatenate([one.rows for one in found.values()]), [one.message for one in found.values()]
+    notes = np.repeat([i if text else -1 for i, text in enumerate(messages)], [len(one.rows) for one in found.values()])
+    tables["estimates"] = arrays.decoded(
+        estimates_table(design, segments, design.series(key), rows[None], messages, notes)
+    )
+    dataset, model = next(iter(found.values())).values, checked.grid.cells[key].model
     tables["data"] = _data_table({name: dataset[name] for name in model.data if name in dataset})
     described = {
         "seed": design.seed,
         "chains": 1,
         "levels": design.levels,
         "model": design.model,
+        "model_repeatable": design.model_repeatable,
         "replicate": replicate,
     }
-    truth = {name: value for name in model.truth if np.isfinite(value := dataset.get(TRUE + name, np.nan))}
     described |= {
         "cell": dict(zip(design.columns, key, strict=True)),
-        "truth": truth,
+        "truth": dict(_truths(model, dataset)),
         "methods": design.to_json()["methods"],
     }
-    contents |= {"study": described, "messages": {label: one.message for label, one in found.items() if one.message}}
+    contents |= {"study": described, "messages": messages_of(found.values())}
     traceback = "".join(f"{label}:\n{one.traceback}\n" for label, one in found.items() if one.traceback)
     result = FitResult(files.stamped("replay", contents), tables, traceback)
     if destination:
@@ -91,7 +116,7 @@ def replay(
 
 def _find_cell(design: Design, cell: str | Mapping[str, Any] | None) -> CellKey:
     if isinstance(cell, str):
-        pairs = [pair.partition("=") for pair in cell.split(",") if pair.strip()]
+        pairs = [pair.partition("=") for pair in re.split(r",(?![^\[]*\])", cell) if pair.strip()]
         cell = {name.strip(): value.strip().strip("\"'") for name, _, value in pairs}
     if not isinstance(cell, Mapping | None):
         raise InputError(f'cell = {cell!r} is not allowed. Give a dict of settings, or text like "n=5,sigma2=15".')
@@ -112,6 +137,9 @@ def _find_cell(design: Design, cell: str | Mapping[str, Any] | None) -> CellKey:
 
 
 def _same(value: Any, wanted: Any) -> bool:
+    if isinstance(value, str) and value.startswith("[") and value != wanted:
+        vector = Setting("--cell", float, is_vector=True)
+        return vector.checked(value) == vector.checked(wanted)
     if isinstance(wanted, str) and not isinstance(value, str):
         try:
             return bool(float(wanted) == value)
@@ -120,30 +148,34 @@ def _same(value: Any, wanted: Any) -> bool:
     return bool(value == wanted)
 
 
-def _stored_study(design: Design, key: CellKey) -> Study:
-    fix = "Give the study: --study FILE, or study= in Python."
+def _stored_study(design: Design, cells: list[CellKey]) -> Study:
     if None in (design.model_reference, *(method.reference for method in design.methods)):
-        raise InputError(f"this run's model or methods were passed as Python objects. {fix}")
+        raise InputError(f"this run's model or methods were passed as Python objects. {GIVE_THE_STUDY}")
     table = {
         "seed": design.seed,
         "replicates": 1,
         "level": design.levels,
-        "parameters": list(dict.fromkeys(one.parameter for one in design.series())),
-        "data": {"model": design.model_reference, **dict(zip(design.columns, key, strict=True))},
+        "parameters": list(dict.fromkeys(name for method in design.methods for name in method.parameters)),
+        "data": [{"model": design.model_reference, **dict(zip(design.columns, key, strict=True))} for key in cells],
         "methods": {method.label: {"use": method.reference, **method.settings} for method in design.methods},
     }
     try:
         study = read_study(Spec(table, "", Path.cwd()))
     except InputError as error:
-        raise InputError(f"{error} {fix}") from None
-    codes = [(design.model, design.model_code, study.design.model_code)]
-    codes += [(old.label, old.code, study.design.by_label[old.label].code) for old in design.methods]
+        raise InputError(f"{error} {GIVE_THE_STUDY}") from None
+    codes = [(design.model, design.model_code, code_of(study.grid.model))]
+    codes += [(old.label, old.code, study.entries[old.label].code) for old in design.methods]
     for name, old, new in codes:
         if old != new:
-            raise InputError(
-                f"the code of {name} has changed since the run. To try the new code on this replicate: {fix}"
-            )
+            raise InputError(f"the code of {name} has changed since the run. {TRY_NEW_CODE}")
     return study
+
+
+def _truths(model: Model, values: dict[str, Any]) -> Iterator[tuple[str, float]]:
+    for name in model.truth:
+        truth = values.get(TRUE + name, np.nan)
+        own = [(element(name, j), one) for j, one in enumerate(truth)] if np.ndim(truth) else [(name, truth)]
+        yield from ((key, float(value)) for key, value in own if np.isfinite(value))
 
 
 def _data_table(data: dict[str, Any]) -> pa.Table:

@@ -16,7 +16,7 @@ def report(result: files.Folder | Result) -> Path:
     folder = files.result_folder(result.folder if isinstance(result, Result) else result)
     if not os.access(folder, os.W_OK):
         raise InputError(f"{folder} is not a folder that you can write to. Copy it, and report on the copy.")
-    contents = report_files(load(folder), folder.resolve().name)
+    contents = report_files(result if isinstance(result, Result) else load(folder), folder.resolve().name)
     files.claim_for_report(folder, contents)
     for name, data in contents.items():
         with files.atomically(folder / name, folder) as draft:

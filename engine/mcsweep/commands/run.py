@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -15,18 +14,25 @@ from mcsweep import machine
 from mcsweep.analysis.summary import summarise_run
 from mcsweep.declare.settings import Bounds, Setting
 from mcsweep.errors import InputError, RunError, located
+from mcsweep.execute.executor import Executor
+from mcsweep.execute.shapes import settle
 from mcsweep.kernels.parallel import usable_threads
 from mcsweep.messages import count, say
+from mcsweep.presentation.wording import printable
+from mcsweep.program.program import Program
 from mcsweep.results import RunResult
-from mcsweep.running import cluster
-from mcsweep.running.local import Done, run_locally
-from mcsweep.running.pilot import check_memory
-from mcsweep.running.planning import Workforce, plan_in_folder, plan_in_memory
-from mcsweep.running.shipping import packed
-from mcsweep.running.worker import Worker
+from mcsweep.schedule import cluster
+from mcsweep.schedule.local import Done, run_locally
+from mcsweep.schedule.pilot import check_memory, check_summary_fits
+from mcsweep.schedule.planning import Workforce, plan_in_folder, plan_in_memory
+from mcsweep.schedule.randomness import watching_generators
+from mcsweep.schedule.shipping import packed
+from mcsweep.schedule.worker import Worker
 from mcsweep.storage import files
 from mcsweep.storage.plan import Part, Plan
+from mcsweep.storage.reasons import Reasons
 from mcsweep.storage.runs import MemoryFolder, RunFolder, all_parts, shard_of
+from mcsweep.study.lookup import restoring_imports
 from mcsweep.study.spec import Source, read_spec
 from mcsweep.study.study import REPLICATES, read_study
 
@@ -34,6 +40,7 @@ THREADS = Setting("threads", int, bounds=Bounds(at_least=1))
 MOST_SHARDS = 100_000
 
 
+@restoring_imports()
 def run(
     study: Source,
     *,
@@ -58,26 +65,23 @@ def run(
     if replicates is not None:
         spec.table["replicates"] = REPLICATES.checked(replicates)
     with located(spec.name):
-        worker = Worker(checked := read_study(spec, bool(summary_only)), threads)
-        check_memory(checked, threads)
+        program = Program(read_study(spec, bool(summary_only)))
+        check_memory(program.study, threads)
     if folder:
         files.check_destination(folder.path, "run", overwrite)
 
     with ExitStack() as stack:
-        compiled = checked.is_compiled(checked.variants)
-        workforce = Workforce(threads, 1, shards) if compiled else Workforce(1, threads, shards)
-        do = partial(run_locally, worker)
-        if scheduler is not None:
-            client = stack.enter_context(cluster.connected(scheduler, folder.path if folder else None))
-            cores = list(client.nthreads().values())
-            workforce = Workforce(min(cores, default=1) if compiled else 1, max(2, len(cores)), shards)
-            do = partial(cluster.run_on_cluster, client, packed(checked), threads=most_threads)
-        with located(spec.name):
-            simulator = worker.simulator
+        client = scheduler is not None and stack.enter_context(cluster.connected(scheduler, folder and folder.path))
+        with located(spec.name), watching_generators(program):
+            settle(executor := Executor(program))
+            check_summary_fits(program.design)
+            workforce = _workforce(program, threads, shards, client)
+            if client:
+                packed(program, [])  # so that code which cannot be sent is refused before anything is written
             plans = (
-                plan_in_folder(simulator, workforce, folder, overwrite)
+                plan_in_folder(executor, workforce, folder, overwrite)
                 if folder
-                else [plan_in_memory(simulator, workforce)]
+                else [plan_in_memory(executor, workforce)]
             )
         store = folder or MemoryFolder()
         parts = list(all_parts(plans))
@@ -87,11 +91,26 @@ def run(
         if folder and (mine or (shard and not all(map(folder.receipt, reversed(parts))))):
             _reopen(folder, plans, mine, shards if shard else None)
         with _progress(mine) as done:
-            do(mine, store, done)
+            if client:
+                cluster.run_on_cluster(client, packed(program, plans), mine, store, done, most_threads)
+            else:
+                run_locally(Worker(executor, threads), plans, mine, store, done)
 
-    if not folder:
-        return RunResult(plans, store, summarise_run(checked.design, parts, store))
-    return _finish(folder, plans, started)
+    result = (
+        _finish(folder, plans, started)
+        if folder
+        else RunResult(plans, store, summarise_run(program.design, parts, store))
+    )
+    if result.complete and (reasons := list(result.reasons.lines())):
+        say("\n  ".join(["Some replicates failed. The commonest reasons:", *map(printable, reasons)]))
+    return result
+
+
+def _workforce(program: Program, threads: int, shards: int, client: Any) -> Workforce:
+    if client:
+        cores = list(client.nthreads().values())
+        return Workforce(min(cores, default=1) if program.is_compiled() else 1, max(2, len(cores)), shards)
+    return Workforce(threads, 1, shards) if program.is_compiled() else Workforce(1, threads, shards)
 
 
 def _read_shard(shard: Any, overwrite: bool, folder: RunFolder | None) -> tuple[int, int]:
@@ -111,7 +130,9 @@ def _read_shard(shard: Any, overwrite: bool, folder: RunFolder | None) -> tuple[
 
 
 def _reopen(folder: RunFolder, plans: list[Plan], mine: list[Part], shards: int | None) -> None:
-    folder.reopen(plans[-1].design)
+    """The summary of an earlier, complete study stays, unless one of its own parts is damaged."""
+    if not (covered := folder.summarised()) or any(part.plan < covered for part in mine):
+        folder.reopen(plans[-1].design)
     for part in mine:
         folder.discard_damaged(part)
     if shards:
@@ -138,9 +159,8 @@ def _progress(parts: list[Part]) -> Iterator[Done]:
 
 
 def _finish(folder: RunFolder, plans: list[Plan], started: float) -> RunResult:
-    """Write the summary if every part is done. Another run may have extended the study meanwhile."""
-    ours, plans = plans[0].token, folder.plans()
-    if not plans or plans[0].token != ours:
+    """The result of these plans. Its summary is stored if every part is done, unless a larger study's is."""
+    if [plan.token for plan in folder.plans()[:1]] != [plans[0].token]:
         raise RunError(f"{folder.path} has been overwritten or removed during this run.")
     parts = list(all_parts(plans))
     receipts: list[Any] = list(itertools.takewhile(bool, map(folder.receipt, reversed(parts))))
@@ -150,14 +170,18 @@ def _finish(folder: RunFolder, plans: list[Plan], started: float) -> RunResult:
     folder.tidy()
     if (summary := folder.summary(plans[-1].design)) is not None:
         return RunResult(plans, folder, summary)
-    summary = summarise_run(plans[-1].design, parts, folder)
+    result = RunResult(plans, folder, summarise_run(plans[-1].design, parts, folder))
+    if folder.summarised() > len(plans):
+        say(f"{folder.path} has since been extended, and its summary.parquet and report are of the larger study.")
+        return result
     timings = {
         "last_run_seconds": round(time.perf_counter() - started, 3),
         "thread_seconds": round(sum(receipt.seconds * receipt.threads for receipt in receipts), 3),
         "parts": len(parts),
     }
-    folder.close(plans[-1].design, summary, timings)
-    if len(latest := folder.plans()) > len(plans):
-        folder.reopen(latest[-1].design)
-        return _finish(folder, latest, started)
-    return RunResult(plans, folder, summary)
+    reasons = Reasons(reason for receipt in reversed(receipts) for reason in receipt.reasons)
+    folder.close(plans, result.summary, {"timings": timings, "failures": reasons.commonest()})
+    latest = folder.plans()  # an extension may have been finished, and its summary replaced, meanwhile
+    if len(latest) > len(plans) and all(map(folder.receipt, reversed(list(all_parts(latest))))):
+        _finish(folder, latest, started)
+    return result

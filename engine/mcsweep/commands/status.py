@@ -28,6 +28,7 @@ class Status:
     shards: int | None  # how many the study was last cut into
     shards_to_resubmit: list[int]
     seconds_left: float  # on one thread
+    last_complete: int | None  # the replicates of a smaller study, whose result is stored meanwhile
 
     def __repr__(self) -> str:
         rows = self.summary.to_pylist()
@@ -51,6 +52,10 @@ class Status:
             lines.append(f"Time left: about {duration(self.seconds_left)} on one thread.")
         if self.shards_to_resubmit:
             lines.append(f"Shards to resubmit, of {self.shards}: {_as_ranges(self.shards_to_resubmit)}")
+        if self.last_complete:
+            lines.append(
+                f"The last complete result, with {count(self.last_complete, 'replicate')} a cell, still loads."
+            )
         if not self.complete:
             lines.append("A plain `mcsweep run` into this folder finishes the study.")
         return "\n".join(lines)
@@ -87,7 +92,8 @@ def status(folder: files.Folder) -> Status:
     counts = np.array([done[cell, label] for cell in design.cells for label in design.by_label], np.int64)
     columns = setting_columns(design, design.cells, len(design.methods))
     columns["method"] = arrays.repeated(list(design.by_label) * len(design.cells), "str")
-    columns |= {"done": arrays.numbers(counts), "missing": arrays.numbers(design.replicates - counts)}
+    wanted = np.repeat(design.cell_replicates, len(design.methods))
+    columns |= {"done": arrays.numbers(counts), "missing": arrays.numbers(wanted - counts)}
     return Status(
         folder=store.path,
         complete=not missing and store.summary(design) is not None,
@@ -97,4 +103,7 @@ def status(folder: files.Folder) -> Status:
         shards=shards,
         shards_to_resubmit=sorted({shard_of(place, shards) for place in missing}) if shards else [],
         seconds_left=sum(part.seconds for part in missing.values()) * (taken / expected if expected else 1),
+        last_complete=plans[covered - 1].design.replicates
+        if 0 < (covered := store.summarised()) < len(plans)
+        else None,
     )

@@ -11,11 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mcsweep.analysis.outside import Keys, group_rows, measure_groups
-from mcsweep.columns import SUMMARY_FIGURES
-from mcsweep.declare.results import ABSENT
 from mcsweep.declare.settings import Setting, show
 from mcsweep.errors import InputError, located
 from mcsweep.inputs import read_columns
+from mcsweep.measures import SUMMARY_FIGURES
 from mcsweep.results import Result
 from mcsweep.storage import arrays, files
 from mcsweep.study.spec import LEVEL, listed
@@ -59,11 +58,8 @@ def summarize(
     labels = [name for name in (*by, method, replicate) if name is not None]
     read = read_columns(table, numbers=list(named.values()), labels=labels)
     fixed = {"truth": math.nan if "truth" in named else Setting("truth", float).checked(truth), "level": level}
-    values = {role: np.array([fixed.get(role, ABSENT)]) for role in ("truth", "se", "df", "lower", "upper", "level")}
+    values = {role: np.array([fixed.get(role, math.nan)]) for role in ("truth", "se", "df", "lower", "upper", "level")}
     values |= {role: arrays.as_floats(read[name]) for role, name in named.items()}
-    for name in labels:
-        if read[name].null_count:
-            values["estimate"] = np.where(arrays.missing(read[name]), np.nan, values["estimate"])
     keys = Keys(
         {name: read[name] for name in by}, read[method] if method else None, read[replicate] if replicate else None
     )
@@ -78,7 +74,7 @@ def summarize(
         )
     columns.setdefault("parameter", arrays.repeated([estimate], "str", len(heads)))
     columns.setdefault("level", arrays.repeated([level], "float", len(heads)))
-    summary = arrays.table(columns | measure_groups(values, groups, null))
+    summary = arrays.table(columns | measure_groups(values, groups, null, by_se=lower is None))
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
         files.write_table(summary, path, MADE_BY)

@@ -6,15 +6,17 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
-from mcsweep.columns import DRAW_KEYS, is_output_column
+from mcsweep.columns import DRAW_KEYS
 from mcsweep.declare.settings import Bounds, Setting, settings_of
 from mcsweep.errors import InputError, suggest
+from mcsweep.measures import is_output_column
 
 Function = Callable[..., Any]
 Names = str | Iterable[str]
 
 ENGINE_ARGUMENTS = ("rng", "shared", "stats", "level", "levels", "spread")
 TRUE = "true_"
+TEST = "test"  # the parameter of a method that names none
 CHAIN_SETTINGS = {
     "iterations": Setting("iterations", int, 10_000, bounds=Bounds(at_least=1, at_most=10**9)),
     "burn_in": Setting("burn_in", int, 2_000, bounds=Bounds(at_least=0)),
@@ -31,6 +33,7 @@ class Declaration:
     prepare: Function | None = None
     statistics: Function | None = None
     compiled: bool = True
+    repeatable: bool = True
 
     @property
     def name(self) -> str:
@@ -52,11 +55,17 @@ class Declaration:
 class Model(Declaration):
     data: tuple[str, ...]
     truth: tuple[str, ...]
-    null: dict[str, float] = field(default_factory=dict)
+    null: dict[str, Any] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)
     only_with: dict[str, dict[str, Any]] = field(default_factory=dict)
     memory: Function | None = None
     shortcut: "Model | None" = None
+    is_real: bool = False  # it gives a fit's one dataset
+
+    @property
+    def results_rule(self) -> str:
+        truths = ", then a number or a vector for each truth" * bool(self.truth)
+        return f"{self.name} must end `return {', '.join(self.data + self.truth)}`: its data{truths}"
 
     def draws(self, statistics: Function) -> Callable[[Function], Function]:
         """Declare a function that draws these statistics from their exact law, for `draw = "statistics"`.
@@ -82,50 +91,69 @@ class Sweep:
     normals: int
     uniforms: int
     gammas: Function | None
+    check: Function | None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Method(Declaration):
     parameters: tuple[str, ...]
+    extras: tuple[str, ...] = ()
+    variants: tuple[str, ...] = ()
     latent: tuple[str, ...] = ()
     posterior: bool = False
     sweep: Sweep | None = None
+
+    @property
+    def results(self) -> tuple[str, ...]:
+        return self.parameters + self.extras
+
+    @property
+    def results_rule(self) -> str:
+        what = "a number, an array, mcsweep.estimate(...), mcsweep.draws(...) or mcsweep.undefined"
+        form = " a tuple that has" * (len(self.results) > 1)
+        names = " and then ".join(self.results[:5]) + " and so on" * (len(self.results) > 5)
+        variants = f", in a dict with the keys {', '.join(self.variants)}" * bool(self.variants)
+        fix = "A value with its standard error is mcsweep.estimate(value, se=...)"
+        return f"{self.name} must return{form}, for {names}, {what}{variants}. {fix}"
 
 
 def model(
     *,
     data: Names,
-    truth: Names,
-    null: Mapping[str, float] | None = None,
+    truth: Names = (),
+    null: Mapping[str, Any] | None = None,
     prepare: Function | None = None,
     compiled: bool = True,
+    repeatable: bool = True,
     aliases: Mapping[str, str] | None = None,
     only_with: Mapping[str, dict[str, Any]] | None = None,
     memory: Function | None = None,
 ) -> Callable[[Function], Model]:
     """Declare a data generator: a function of `rng` and its settings that returns its `data`, then its `truth`.
 
-    `null` gives parameters their null values, for power. `prepare` runs once a cell, in plain Python, and its result is
-    the argument `shared`. `aliases` gives parameters other names that methods may use. `only_with` ties a setting to
-    the values of others. `memory` gives the bytes that one dataset takes, so that an impossible cell is refused.
+    A truth is a number or a vector. `null` gives parameters their null values, for power. `prepare` runs once a cell,
+    in plain Python, and its result is the argument `shared`. `aliases` gives parameters other names that methods may
+    use. `only_with` ties a setting to the values of others. `memory` gives the bytes that one dataset takes, so that an
+    impossible cell is refused. `repeatable=False` admits code whose results no seed can fix.
     """
 
     def declare(function: Function) -> Model:
         function = _unwrapped(function)
-        settings = _settings(function, prepare, skip=("rng", "shared"))
+        settings = _settings(function, prepare, skip=("rng", "shared", "levels"))
         declared = Model(
             function=function,
             settings=settings,
             prepare=prepare,
             compiled=compiled,
-            data=_names(data, "data"),
+            repeatable=repeatable,
+            data=_names(data, "data", required=True),
             truth=_names(truth, "truth"),
             null=dict(null or {}),
             aliases=dict(aliases or {}),
             only_with=dict(only_with or {}),
             memory=memory,
         )
-        for name in (*settings, *declared.data):
+        for name in (*settings, *declared.data, *{"levels"} & {*arguments_of(function)}):
             if name in ENGINE_ARGUMENTS or name.startswith(TRUE):
                 _refuse(function, name, "is an argument that the engine supplies")
             if name in settings and (is_output_column(name) or name == "model"):
@@ -133,7 +161,7 @@ def model(
             if name in settings and name in declared.data:
                 _refuse(function, name, "is both a setting and data")
         _check_parameters(function, declared.truth)
-        _check_among(function, "null", declared.null, declared.truth)
+        _check_among(function, "null", (name.partition("[")[0] for name in declared.null), declared.truth)
         _check_among(function, "aliases", declared.aliases.values(), declared.truth)
         _check_among(function, "only_with", declared.only_with, settings)
         if "shared" in arguments_of(function) and not prepare:
@@ -144,24 +172,29 @@ def model(
 
 
 def method(
-    parameters: Names,
+    parameters: Names = (),
     *,
+    variants: Names = (),
+    extras: Names = (),
     statistics: Function | None = None,
     prepare: Function | None = None,
     compiled: bool = True,
+    repeatable: bool = True,
     posterior: bool = False,
 ) -> Callable[[Function], Method]:
-    """Declare an estimator: a function that returns one result for each of its `parameters`.
+    """Declare an estimator: a function that returns one result for each of its `parameters`, and then its `extras`.
 
     Its arguments are matched by name with the model's data and settings, `true_<parameter>`, `rng`, `level`, `levels`,
     `spread`, `shared` (what `prepare` returned) and `stats` (what `statistics` made of the data). The others are its
-    own settings. `posterior` says that its intervals come from a posterior, whose median a fit then reports.
+    own settings. With no parameters it is a test. With `variants`, a dict with those keys stands in place of a result.
+    `posterior` says that its intervals come from a posterior, whose median a fit then reports.
     """
-    names = _names(parameters, "parameters")
+    names, extra_names = _names(parameters, "parameters") or (TEST,), _names(extras, "extras")
+    _names([*names, *extra_names], "parameters and extras")
 
     def declare(function: Function) -> Method:
         function = _unwrapped(function)
-        _check_parameters(function, names)
+        _check_parameters(function, names + extra_names)
         settings = _settings(function, prepare, skip=ENGINE_ARGUMENTS)
         if "use" in settings:
             _refuse(function, "use", "is how a study names a method")
@@ -173,7 +206,10 @@ def method(
             prepare=prepare,
             statistics=statistics and _unwrapped(statistics),
             compiled=compiled,
+            repeatable=repeatable,
             parameters=names,
+            extras=extra_names,
+            variants=_names(variants, "variants"),
             posterior=posterior,
         )
 
@@ -190,15 +226,16 @@ def gibbs_step(
     uniforms: int = 0,
     gammas: Function | None = None,
     latent: Names = (),
+    check: Function | None = None,
 ) -> Callable[[Function], Method]:
     """Declare one sweep of a sampler, `step(state, stats, prior, noise) -> state`, to be run in SIMD lanes.
 
     `statistics` reduces a dataset to a tuple of numbers. `prior` is a NamedTuple class or a dict of defaults: the
     method's settings. `start(stats, prior, spread)` gives the first state. A sweep gets `normals` standard normals,
     `uniforms` uniforms and a standard gamma for each shape in `gammas(stats, prior)`. `latent` names the parts of the
-    state that only a fit reports.
+    state that only a fit reports. `check(stats, prior, iterations)` may raise a Warning, which the rows then carry.
     """
-    names, hidden = _names(state, "state"), _names(latent, "latent") if latent else ()
+    names, hidden = _names(state, "state", required=True), _names(latent, "latent")
 
     def declare(function: Function) -> Method:
         function = _taking(function, "a Gibbs step", "state, stats, prior, noise")
@@ -220,6 +257,7 @@ def gibbs_step(
             normals=counts[0],
             uniforms=counts[1],
             gammas=None if gammas is None else _taking(gammas, "gammas", "stats, prior"),
+            check=None if check is None else _taking(check, "check", "stats, prior, iterations"),
         )
         return Method(
             function=function,
@@ -259,13 +297,17 @@ def _settings(function: Function, prepare: Function | None, skip: Iterable[str])
     return {name: own.get(name) or hook[name] for name in own | hook if name not in skip}
 
 
-def _names(names: Names, role: str) -> tuple[str, ...]:
+def _names(names: Names, role: str, required: bool = False) -> tuple[str, ...]:
     if callable(names):
         raise InputError(f'Name what {names.__name__} estimates: write @mcsweep.method("beta") above it.')
     listed = (names,) if isinstance(names, str) else tuple(names)
-    if not listed or len(set(listed)) < len(listed) or not all(str(name).isidentifier() for name in listed):
+    if (
+        (required and not listed)
+        or len(set(listed)) < len(listed)
+        or not all(str(name).isidentifier() for name in listed)
+    ):
         raise InputError(
-            f"{role} = {names!r} is not allowed. Give a name, or a list of distinct names like variables'."
+            f"{role} = {names!r:.200} is not allowed. Give a name, or a list of distinct names like variables'."
         )
     return listed
 

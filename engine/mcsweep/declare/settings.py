@@ -1,11 +1,14 @@
 """Settings: read from a function's annotations, and checked against them."""
 
 import inspect
+import json
 import math
 import numbers
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_origin, get_type_hints
 
@@ -15,6 +18,7 @@ from mcsweep.errors import InputError, suggest
 
 REQUIRED = inspect.Parameter.empty
 VARIADIC = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
+LONGEST_VECTOR = 10_000
 KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
@@ -47,20 +51,46 @@ Positive: TypeAlias = Annotated[float, Bounds(above=0)]
 
 @dataclass(frozen=True)
 class Setting:
+    """A vector's value is held as its text, "[4, 8, 10]", which serves as a key, in a label and in a column."""
+
     name: str
     kind: type | None = None  # None until the study's values show it
-    default: Any = field(default_factory=lambda: REQUIRED)  # as a plain default, Python 3.11.2 takes it for none
+    default: Any = field(default_factory=lambda: REQUIRED, hash=False)  # Python 3.11.2 takes a plain REQUIRED for none
     optional: bool = False
     bounds: Bounds = field(default_factory=Bounds)
     choices: tuple[Any, ...] = ()
     in_data_units: bool = False
+    is_vector: bool = False  # of values of its kind
+
+    @property
+    def column_kind(self) -> str:
+        return "str" if self.is_vector else getattr(self.kind, "__name__", "")
+
+    @cached_property
+    def default_value(self) -> Any:
+        """The default as `checked` would give it, though it need not be within the bounds."""
+        if self.default is None or self.default is REQUIRED or not self.kind:
+            return self.default
+        return self.checked(self.default) if self.is_vector else self.kind(self.default)
+
+    def axis(self, given: Any) -> Sequence[Any] | None:
+        """The values, if what a study gives is a list of them and not one."""
+        is_axis = is_list(given) and not (self.is_vector and all(map(_kind_of, given)))
+        return given if is_axis else None
+
+    def argument(self, value: Any) -> Any:
+        """A checked value as a function receives it."""
+        return read_only(np.array(json.loads(value), self.kind)) if self.is_vector and value else value
 
     def typed_by(self, values: Iterable[Any]) -> "Setting":
         """An unannotated setting takes the kind of its values."""
         if self.kind:
             return self
         if not (self.default is None or self.default is REQUIRED or _kind_of(self.default)):
-            raise InputError(f"{self.name} has the default {self.default!r}. A setting is a number, text or a boolean.")
+            raise InputError(
+                f"{self.name} has the default {self.default!r}. A setting is a number, text or a boolean, or a vector "
+                f"if it is annotated `{self.name}: list[float]`."
+            )
         kinds = {_kind_of(value) for value in (*values, self.default)} - {None}
         return replace(self, kind=next((kind for kind in (str, float, int, bool) if kind in kinds), float))
 
@@ -69,6 +99,8 @@ class Setting:
         assert self.kind
         if value is None and self.optional:
             return None
+        if self.is_vector:
+            return self._checked_vector(value)
         kind = _kind_of(value)
         if kind in (int, float) and self.kind in (int, float):
             fits = abs(value) < math.inf and (self.kind is float or value == int(value)) and self.bounds.admit(value)
@@ -81,8 +113,32 @@ class Setting:
         if self.choices:
             raise InputError(f"{self.name} = {show(value)} is not known. {suggest(value, map(str, self.choices))}")
         rule = f"{KIND_NAMES[self.kind]} {self.bounds}".strip()
-        quotes = ", without quotes" if kind is str else ""
-        raise InputError(f"{self.name} = {show(value)} is not allowed. Give {rule}{quotes}.")
+        vector = f", or annotate a vector as `{self.name}: list[float]`" * is_list(value)
+        hint = ", without quotes" if kind is str else vector
+        raise InputError(f"{self.name} = {show(value)} is not allowed. Give {rule}{hint}.")
+
+    def _checked_vector(self, value: Any) -> str:
+        with suppress(TypeError, ValueError):
+            value = json.loads(value)  # as a result's column holds it
+        if self.kind is str:
+            raise InputError(f"{self.name} is a list of text, and a vector holds numbers. Code them as numbers.")
+        if not is_list(value) or not 0 < len(value) <= LONGEST_VECTOR or any(map(is_list, value)):
+            raise InputError(
+                f"{self.name} = {show(value)[:200]} is not allowed. Give a list of 1 to {LONGEST_VECTOR:,} numbers, as "
+                "in [4, 8, 10], or a list of such lists for an axis."
+            )
+        element = replace(self, name=f"an element of {self.name}", is_vector=False, optional=False)
+        return f"[{', '.join(plain(element.checked(item)) for item in value)}]"
+
+
+def is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def _kind_of(value: Any) -> type | None:
@@ -127,6 +183,8 @@ def _annotated(setting: Setting, hint: Any) -> Setting:
         for part in parts:
             setting = _annotated(setting, part)
         return setting
+    if origin is list:
+        return replace(_annotated(setting, parts[0]), is_vector=True)
     if origin is Literal:
         return replace(setting, kind=type(parts[0]), choices=parts)
     if isinstance(hint, Bounds):

@@ -17,7 +17,7 @@ from mcsweep.native.routines import inline, routine
 from mcsweep.random.lanes import LANES
 
 SUM, SQUARES, BATCH_START, BATCH_SQUARES, PIVOT, LOW, HIGH, TOTALS_SIZE = range(0, 8 * LANES, LANES)
-TOO_FEW = "an array is read as draws, and these are too few draws for the level, which needs 2 / (1 - level) - 1"
+TOO_FEW = "an array with an axis more than its truth is read as draws, and a level needs 2 / (1 - level) - 1 draws"
 ROUNDING = 1e-9  # 0.05 * 20 must count as 1
 
 
@@ -107,7 +107,7 @@ def _mark_tails(draws: Floats, count: int, width: int, totals: Floats, marks: Wo
 
 
 @routine
-def _write_limits(
+def write_limits(
     tail: Floats, size: int, count: int, levels: Floats, level_count: int, out: Floats, sign: float
 ) -> None:
     """One end of each interval, from the `size` smallest of `count` draws. Levels ascend, so the tail only shrinks."""
@@ -118,7 +118,8 @@ def _write_limits(
         below = tail[0]
         for j in range(rank):
             below = max(below, tail[j])
-        out[i * FIELDS] = sign * (below + (position - rank) * (above - below))
+        exact = position == rank or math.isinf(below)
+        out[i * FIELDS] = sign * (below if exact else below + (position - rank) * (above - below))
         size = min(rank + 1, count)
 
 
@@ -133,8 +134,8 @@ def write_draws(
     group, batch = max(1, 2 * count // (3 * needed)), int(math.sqrt(count))
     group, batch = group & -4 or group, batch & -4 or batch  # _scan goes four rows at a time
     groups, batches, mark_count = count // group, count // batch, (count + 63) >> 6
-    room = np.empty(2 * (count + 1) + width * (2 * groups + mark_count))
-    low, high, extremes = floats(room), at(floats(room), count + 1), at(floats(room), 2 * (count + 1))
+    buffer = np.empty(2 * (count + 1) + width * (2 * groups + mark_count))
+    low, high, extremes = floats(buffer), at(floats(buffer), count + 1), at(floats(buffer), 2 * (count + 1))
     marks, totals = words(at(extremes, 2 * groups * width)), stack(TOTALS_SIZE)
     _scan(draws, count, width, group, batch, extremes, totals)
     for lane in range(width):
@@ -159,8 +160,8 @@ def write_draws(
         for i in range(above, needed):
             high[i] = -totals[HIGH + lane]
         own = at(rows, lane * stride)
-        _write_limits(low, max(below, needed), count, levels, level_count, at(own, LOWER), 1.0)
-        _write_limits(high, max(above, needed), count, levels, level_count, at(own, UPPER), -1.0)
+        write_limits(low, max(below, needed), count, levels, level_count, at(own, LOWER), 1.0)
+        write_limits(high, max(above, needed), count, levels, level_count, at(own, UPPER), -1.0)
         shift = totals[SUM + lane] / count
         variance = max(0.0, totals[SQUARES + lane] - count * shift * shift) / (count - 1)
         between = (totals[BATCH_SQUARES + lane] - totals[BATCH_START + lane] ** 2 / batches) / (batches - 1) / batch
@@ -169,4 +170,4 @@ def write_draws(
             row = at(own, i * FIELDS)
             row[ESTIMATE], row[SE] = totals[PIVOT + lane] + shift, math.sqrt(variance)
             row[ESS], row[STATUS] = ess, OK
-    keep_alive(room)
+    keep_alive(buffer)

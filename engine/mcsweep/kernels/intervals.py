@@ -42,28 +42,31 @@ def write_estimate(
     lower: float,
     upper: float,
 ) -> None:
-    """The arguments from `value` on are an Estimate's fields. If one is not finite, the rows stay undefined."""
-    if not (0 * value + 0 * se + 0 * scale + 0 * p_value + 0 * lower + 0 * upper == 0 and (df > 0 or df == ABSENT)):
+    """The arguments from `value` on are an Estimate's fields. If one is NaN, the rows stay undefined."""
+    lost = (value != value) | (se != se) | (scale != scale) | (p_value != p_value) | (lower != lower) | (upper != upper)
+    if lost or not (df > 0 or df == ABSENT):
         return
+    scale = se if scale == ABSENT else scale
     if (lower == ABSENT) != (upper == ABSENT) or lower > upper:
-        raise ValueError("an interval needs both its limits, with lower <= upper")
-    if ABSENT < se < 0 or ABSENT < scale < 0:
+        raise ValueError("an interval needs both its limits, with lower <= upper. One may be -np.inf or np.inf")
+    if (se < 0 and se != ABSENT) or (scale < 0 and scale != ABSENT):
         raise ValueError("an se cannot be negative")
-    if ABSENT < p_value < 0 or p_value > 1:
+    if (p_value < 0 and p_value != ABSENT) or p_value > 1:
         raise ValueError("a p_value must be from 0 to 1")
     if lower != ABSENT and level_count > 1:
         raise ValueError("one interval cannot serve several levels: give the method an argument `level`")
     from_law = lower == ABSENT and scale != ABSENT and (value != ABSENT or law != STUDENT_T)
-    centre, df = value if law == STUDENT_T else 0.0, math.inf if df == ABSENT else df
+    centre = value if law == STUDENT_T and scale < math.inf else 0.0  # an infinite scale gives the whole line
+    df = math.inf if df == ABSENT else df
     for i in range(level_count):
         row, memo = at(rows, i * FIELDS), at(memos, i * MEMO_SIZE)
         if from_law:
             if memo[0] != law or memo[1] != df:
                 _remember(memo, levels[i], law, df)
             lower, upper = centre + scale * memo[2], centre + scale * memo[3]
-        if 0 * lower + 0 * upper == 0:
+        if lower <= upper:
             row[ESTIMATE], row[SE], row[P_VALUE] = _stored(value), _stored(se), _stored(p_value)
             row[LOWER], row[UPPER], row[STATUS] = _stored(lower), _stored(upper), OK
 
 
-write_estimate_inline = inline(write_estimate.function)  # in a method's own kernel, where most of its tests fold away
+write_estimate_inline = inline(write_estimate.function)

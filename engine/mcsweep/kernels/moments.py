@@ -1,9 +1,14 @@
 """The sums behind every measure, merged up a fixed binary tree over replicate numbers.
 
 A leaf is LEAF replicates and a node is an aligned power of two of them. The tree does not depend on how the work was
-cut, so neither does any bit of a summary. A node holds counts and, for each entry of MOMENTS, the sums of
-(u - pivot_u)^i (v - pivot_v)^j over the rows that have both terms. The pivots are values from the data, which keeps
-the sums from cancelling when the mean is large against the spread.
+cut, so neither does any bit of a summary. A node holds, in this order:
+
+    the least ESS
+    for each term that is 0 or 1: how many rows have it, and how many are 1
+    any other totals that merge by adding
+    for each pair of terms (u, v): two pivots, and the sums of (u - pivot_u)^i (v - pivot_v)^j over the rows with both
+
+The pivots are values from the data, which keeps the sums from cancelling when the mean is large against the spread.
 """
 
 import math
@@ -11,106 +16,87 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcsweep.columns import ESS, ESTIMATE, FIELDS, LOWER, OK, P_VALUE, SE, STATUS, TRUTH, UPPER, WARNED
+from mcsweep.columns import ESS, FIELDS, ROW
+from mcsweep.measures import MEASURES
+from mcsweep.measures.counts import COUNTS
+from mcsweep.measures.definition import columns_of
 from mcsweep.native.intrinsics import Floats, Words, at, floats_at, stack, words
 from mcsweep.native.packing import loader, struct_type
 from mcsweep.native.routines import inline, routine
-from mcsweep.native.vectors import Vector, summing
+from mcsweep.native.vectors import Vector, mapping, summing
 
-LEAF = 32
-FAILED, WARNINGS, TESTED, REJECTED, BELOW, ABOVE, ZERO_TRUTHS, MIN_ESS = range(8)
-(ERROR, RELATIVE, SE2, WIDTH, SCORE, REFERENCE_ERROR, COVERAGE_GAP, WIDTH_GAP, TERMS_SIZE) = range(0, 9 * LEAF, LEAF)
+LEAF, LONGEST_RUN = 32, 4096
 ORDER = 4  # of the highest moment
-FIELDS_SIZE = FIELDS * LEAF
-OVERFLOW = 1e300  # stands for any larger se^2, since an infinite term would count as absent
+SERIES, FIRST, COUNT, KEY_SIZE = range(4)
+MOST_SUPPLIED, LARGEST_NODE = 32, 512
+STACK_KEYS, STACK_SUMS = 9 * KEY_SIZE, 9 * LARGEST_NODE
 
-# name: (term u, its highest power, term v, its highest power)
-MOMENTS = {
-    "error": (ERROR, 4, ERROR, 0),
-    "relative": (RELATIVE, 2, RELATIVE, 0),
-    "se2": (SE2, 2, SE2, 0),
-    "width": (WIDTH, 2, WIDTH, 0),
-    "score": (SCORE, 2, SCORE, 0),
-    "error_and_se2": (ERROR, 4, SE2, 2),
-    "error_and_reference": (ERROR, 4, REFERENCE_ERROR, 4),
-    "coverage_gap": (COVERAGE_GAP, 2, COVERAGE_GAP, 0),
-    "width_gap": (WIDTH_GAP, 2, WIDTH_GAP, 0),
-}
-UNPAIRED, ALL = 6, len(MOMENTS)
-SPECS = np.array(list(MOMENTS.values()))
-STARTS = np.cumsum([MIN_ESS + 1, *(2 + (p + 1) * (q + 1) for _, p, _, q in MOMENTS.values())])  # two pivots, then sums
-NODE_SIZE, SERIES, FIRST, COUNT, KEY_SIZE = int(STARTS[-1]), 0, 1, 2, 3
-LONGEST_RUN = 4096
-STACK_KEYS, STACK_SUMS = 9 * KEY_SIZE, 9 * NODE_SIZE
+# A leaf is laid out by columns: its rows' fields, the terms that Python has supplied beside them, and then the rest.
+SUMMED = sorted((measure for measure in MEASURES if not measure.needs_rows), key=lambda measure: measure.is_paired)
+TERMS = [*COUNTS, *dict.fromkeys(term for measure in SUMMED for term in measure.terms)]
+COLUMNS = [*ROW, *range(MOST_SUPPLIED), *(f"reference_{name}" for name in ROW), "null", "level", *TERMS]
+REFERENCE, NULL, LEVEL = (COLUMNS.index(name) * LEAF for name in (f"reference_{ROW[0]}", "null", "level"))
+LEAF_SIZE = len(COLUMNS) * LEAF
+_apply_terms = mapping([(t, list(map(COLUMNS.index, columns_of(t))), COLUMNS.index(t)) for t in TERMS], LEAF)
+
+
+class Pair(NamedTuple):
+    u: int  # a column
+    p: int  # its highest power
+    v: int
+    q: int
+    start: int  # in a node
+    stop: int
+
+
+class Node(NamedTuple):
+    """What a node holds."""
+
+    size: int
+    counted: Words  # columns
+    counted_count: int
+    pairs: Words
+    pair_count: int
+    unpaired_count: int  # the first pairs, which need no reference method
 
 
 class Runs(NamedTuple):
     """Runs of up to LONGEST_RUN rows, each to be reduced to one node."""
 
+    node: Words
     rows: Words  # the address of each run's first row
     references: Words  # and of the reference method's, or 0
     counts: Words
     nulls: Floats
     levels: Floats
+    fields: int  # of a row, with its supplied terms
     stride: int
     sums: Floats
 
 
-RUNS = struct_type(Runs)
-_load_runs = loader(RUNS)
-
-
-@routine
-def _terms(rows: Floats, stride: int, count: int, null: float, level: float, terms: Floats, node: Floats) -> None:
-    """Each row's terms, NaN where it lacks what they need, and the counts. A row that is not ok is all NaN."""
-    fields, least = stack(FIELDS_SIZE), math.inf
-    for i in range(count):  # into columns, so that the next loop vectorises
-        for field in range(FIELDS):
-            fields[field * LEAF + i] = rows[i * stride + field]
-        least = rows[i * stride + ESS] if rows[i * stride + ESS] < least else least
-    failed = warnings = tested = rejected = below = above = zero_truths = 0
-    alpha = 1 - level
-    for i in range(count):
-        row = at(fields, i)
-        truth, se, lower, upper = row[TRUTH * LEAF], row[SE * LEAF], row[LOWER * LEAF], row[UPPER * LEAF]
-        error, p_value, status = row[ESTIMATE * LEAF] - truth, row[P_VALUE * LEAF], row[STATUS * LEAF]
-        miss = (lower - truth if truth < lower else 0.0) + (truth - upper if truth > upper else 0.0)
-        terms[ERROR + i], terms[RELATIVE + i] = error, error / truth
-        terms[SE2 + i] = OVERFLOW if se * se > OVERFLOW else se * se
-        terms[WIDTH + i], terms[SCORE + i] = upper - lower, upper - lower + 2 / alpha * miss
-        failed += (status != OK) & (status != OK + WARNED)
-        warnings += status >= WARNED
-        below += truth < lower
-        above += truth > upper
-        zero_truths += (truth == 0) & (error == error)
-        tested += (p_value == p_value) | ((lower == lower) & (null == null))
-        excluded = (p_value != p_value) & ((null < lower) | (null > upper))
-        rejected += (p_value < alpha * (1 - 1e-12)) | excluded  # 1 - 0.95 is a hair above 0.05
-    node[FAILED], node[WARNINGS], node[TESTED], node[REJECTED] = failed, warnings, tested, rejected
-    node[BELOW], node[ABOVE], node[ZERO_TRUTHS], node[MIN_ESS] = below, above, zero_truths, least
+NODE, RUNS, PAIR_SIZE = struct_type(Node), struct_type(Runs), len(Pair._fields)
+_load_node, _load_runs, _load_pair = loader(NODE), loader(RUNS), loader(struct_type(Pair))
 
 
 @inline
-def _covers(row: Floats) -> float:
-    return 1.0 * ((row[LOWER] <= row[TRUTH]) & (row[TRUTH] <= row[UPPER])) if row[LOWER] == row[LOWER] else math.nan
+def _to_columns(rows: Floats, stride: int, count: int, fields: int, columns: Floats) -> None:
+    for i in range(count):
+        for field in range(fields):
+            columns[field * LEAF + i] = rows[i * stride + field]
 
 
 @routine
-def _paired_terms(rows: Floats, references: Floats, stride: int, count: int, terms: Floats) -> None:
-    for i in range(count):
-        row, other = at(rows, i * stride), at(references, i * stride)
-        terms[REFERENCE_ERROR + i] = other[ESTIMATE] - other[TRUTH]
-        terms[COVERAGE_GAP + i] = _covers(row) - _covers(other)
-        terms[WIDTH_GAP + i] = terms[WIDTH + i] - (other[UPPER] - other[LOWER])
+def _terms(leaf: Floats) -> None:
+    _apply_terms(leaf)
 
 
 def _summer(p: int, q: int) -> Any:
-    """A routine's body that writes one leaf's pivots and sums for the powers up to p and q."""
+    """A routine that writes one leaf's pivots and sums for the powers up to p and q."""
     size = (p + 1) * (q + 1)
 
-    def products(u: Vector, v: Vector, pivot_u: Vector, pivot_v: Vector) -> list[Vector]:
-        absent = u * 0 + v * 0 if q else u * 0  # NaN or 0
-        one, du, dv = ((term + absent).zero_if_nan() for term in (absent + 1, u - pivot_u, v - pivot_v))
+    def products(u: Vector, v: Vector, pivot_u: Vector, pivot_v: Vector) -> list[Any]:
+        present: Any = (u == u) & (v == v) if q else u == u
+        one, du, dv = (np.where(present, term, 0.0) for term in (1.0, u - pivot_u, v - pivot_v))  # type: ignore[call-overload]
         us, vs = ([one, d, d * d, d * d * d, (d * d) * (d * d)] for d in (du, dv))
         return [
             (us[i] * vs[j] if i and j else us[i] if i else vs[j])
@@ -124,7 +110,7 @@ def _summer(p: int, q: int) -> Any:
 
     def write(u: Floats, v: Floats, out: Floats) -> None:
         for first in range(LEAF):
-            if u[first] * 0 + v[first] * 0 == 0:
+            if u[first] == u[first] and v[first] == v[first]:
                 out[0], out[1] = u[first], v[first]
                 totals = sums(u, v, LEAF, (u[first], v[first]))
                 for k in range(count):
@@ -136,6 +122,7 @@ def _summer(p: int, q: int) -> Any:
 
 
 _sum_2_0, _sum_4_0, _sum_4_2, _sum_4_4 = _summer(2, 0), _summer(4, 0), _summer(4, 2), _summer(4, 4)
+_count = summing(lambda u, _: [np.where(u == u, 1.0, 0.0), np.where(u == u, u, 0.0)], 2)  # type: ignore[list-item]
 
 
 @inline
@@ -166,74 +153,100 @@ def _move_pivots(moments: Floats, p: int, q: int, pivot_u: float, pivot_v: float
 
 
 @routine
-def _merge(left: Floats, right: Floats) -> None:
+def _merge(node_words: Words, left: Floats, right: Floats) -> None:
     """Add `right`, which is spoilt, to `left`."""
-    for i in range(MIN_ESS):
+    node = _load_node(node_words)
+    left[0] = min(left[0], right[0])
+    for i in range(1, _load_pair(node.pairs).start):
         left[i] += right[i]
-    left[MIN_ESS] = min(left[MIN_ESS], right[MIN_ESS])
-    for index in range(ALL):
-        ours, theirs = at(left, STARTS[index]), at(right, STARTS[index])
+    for index in range(node.pair_count):
+        pair = _load_pair(at(node.pairs, index * PAIR_SIZE))
+        ours, theirs = at(left, pair.start), at(right, pair.start)
         if theirs[2]:
             if ours[2]:
-                _move_pivots(theirs, SPECS[index, 1], SPECS[index, 3], ours[0], ours[1])
+                _move_pivots(theirs, pair.p, pair.q, ours[0], ours[1])
             ours[0], ours[1] = theirs[0], theirs[1]
-            for i in range(2, STARTS[index + 1] - STARTS[index]):
+            for i in range(2, pair.stop - pair.start):
                 ours[i] += theirs[i]
 
 
 @routine
-def _settle(keys: Words, sums: Floats, top: int, whole: int) -> int:
+def _settle(node_words: Words, keys: Words, sums: Floats, top: int, whole: int) -> int:
     """Merge the node on top of a stack into the one below while they are siblings or, if `whole`, of one series."""
+    size = _load_node(node_words).size
     while top > 0:
         left, right = at(keys, (top - 1) * KEY_SIZE), at(keys, top * KEY_SIZE)
         adjacent = left[COUNT] == right[COUNT] and left[FIRST] + left[COUNT] == right[FIRST]
         if left[SERIES] != right[SERIES] or not (whole or (adjacent and not left[FIRST] & left[COUNT])):
             break
-        _merge(at(sums, (top - 1) * NODE_SIZE), at(sums, top * NODE_SIZE))
+        _merge(node_words, at(sums, (top - 1) * size), at(sums, top * size))
         left[COUNT] += right[COUNT]
         top -= 1
     return top
 
 
 @routine
-def reduce_run(job: Words, index: int, thread: int, control: Words) -> None:
-    runs = _load_runs(job)
-    keys, sums, terms, top = words(stack(STACK_KEYS)), stack(STACK_SUMS), stack(TERMS_SIZE), -1
-    for first in range(0, runs.counts[index], LEAF):
-        top += 1
-        count, node, key = min(LEAF, runs.counts[index] - first), at(sums, top * NODE_SIZE), at(keys, top * KEY_SIZE)
-        key[SERIES], key[FIRST], key[COUNT] = 0, first, count
-        for i in range(NODE_SIZE):
-            node[i] = 0.0
-        for i in range(TERMS_SIZE if count < LEAF else 0):
-            terms[i] = math.nan
-        rows = at(floats_at(runs.rows[index]), first * runs.stride)
-        _terms(rows, runs.stride, count, runs.nulls[index], runs.levels[index], terms, node)
-        if runs.references[index]:
-            _paired_terms(rows, at(floats_at(runs.references[index]), first * runs.stride), runs.stride, count, terms)
-        for m in range(ALL if runs.references[index] else UNPAIRED):
-            _power_sums(at(terms, SPECS[m, 0]), SPECS[m, 1], at(terms, SPECS[m, 2]), SPECS[m, 3], at(node, STARTS[m]))
-        top = _settle(keys, sums, top, 0)
-    _settle(keys, sums, top, 1)
-    for i in range(NODE_SIZE):
-        runs.sums[index * NODE_SIZE + i] = sums[i]
+def _sum_leaf(node_words: Words, leaf: Floats, count: int, paired: int, out: Floats) -> None:
+    node, least = _load_node(node_words), math.inf
+    for i in range(node.size):
+        out[i] = 0.0
+    for i in range(count):
+        least = leaf[ESS * LEAF + i] if leaf[ESS * LEAF + i] < least else least
+    out[0] = least
+    for column in range(FIELDS, LEAF_SIZE // LEAF if count < LEAF else 0):
+        for i in range(count, LEAF):
+            leaf[column * LEAF + i] = math.nan
+    for index in range(node.counted_count):
+        term = at(leaf, node.counted[index] * LEAF)
+        out[1 + 2 * index], out[2 + 2 * index] = _count(term, term, LEAF, ())
+    for index in range(node.pair_count if paired else node.unpaired_count):
+        pair = _load_pair(at(node.pairs, index * PAIR_SIZE))
+        _power_sums(at(leaf, pair.u * LEAF), pair.p, at(leaf, pair.v * LEAF), pair.q, at(out, pair.start))
 
 
 @routine
-def collapse(keys: Words, sums: Floats, count: int, whole: int) -> int:
+def reduce_run(job: Words, index: int, thread: int, control: Words) -> None:
+    runs = _load_runs(job)
+    keys, sums, leaf, top = words(stack(STACK_KEYS)), stack(STACK_SUMS), stack(LEAF_SIZE), -1
+    size, rows, references = _load_node(runs.node).size, runs.rows[index], runs.references[index]
+    for i in range(NULL):
+        leaf[i] = math.nan
+    for i in range(LEAF):
+        leaf[NULL + i], leaf[LEVEL + i] = runs.nulls[index], runs.levels[index]
+    for first in range(0, runs.counts[index], LEAF):
+        top += 1
+        count, key, own = min(LEAF, runs.counts[index] - first), at(keys, top * KEY_SIZE), first * runs.stride
+        key[SERIES], key[FIRST], key[COUNT] = 0, first, count
+        _to_columns(at(floats_at(rows), own), runs.stride, count, FIELDS, leaf)
+        if runs.fields > FIELDS:
+            supplied = at(floats_at(rows), own + FIELDS)
+            _to_columns(supplied, runs.stride, count, runs.fields - FIELDS, at(leaf, FIELDS * LEAF))
+        if references:
+            _to_columns(at(floats_at(references), own), runs.stride, count, FIELDS, at(leaf, REFERENCE))
+        _terms(leaf)
+        _sum_leaf(runs.node, leaf, count, references, at(sums, top * size))
+        top = _settle(runs.node, keys, sums, top, 0)
+    _settle(runs.node, keys, sums, top, 1)
+    for i in range(size):
+        runs.sums[index * size + i] = sums[i]
+
+
+@routine
+def collapse(node_words: Words, keys: Words, sums: Floats, count: int, whole: int) -> int:
     """Merge sorted nodes in place, and return how many are left. If `whole`, one is left for each series, centred."""
-    top = -1
-    for node in range(count):
+    node, top = _load_node(node_words), -1
+    for index in range(count):
         top += 1
         for i in range(KEY_SIZE):
-            keys[top * KEY_SIZE + i] = keys[node * KEY_SIZE + i]
-        for i in range(NODE_SIZE):
-            sums[top * NODE_SIZE + i] = sums[node * NODE_SIZE + i]
-        last = node + 1 == count or keys[(node + 1) * KEY_SIZE + SERIES] != keys[top * KEY_SIZE + SERIES]
-        top = _settle(keys, sums, top, 0)
+            keys[top * KEY_SIZE + i] = keys[index * KEY_SIZE + i]
+        for i in range(node.size):
+            sums[top * node.size + i] = sums[index * node.size + i]
+        last = index + 1 == count or keys[(index + 1) * KEY_SIZE + SERIES] != keys[top * KEY_SIZE + SERIES]
+        top = _settle(node_words, keys, sums, top, 0)
         if whole and last:
-            top = _settle(keys, sums, top, 1)
-            for m in range(ALL):
-                own, p, q = at(sums, top * NODE_SIZE + STARTS[m]), SPECS[m, 1], SPECS[m, 3]
-                _move_pivots(own, p, q, own[0] + own[3 + q] / own[2], own[1] + own[3] / own[2])
+            top = _settle(node_words, keys, sums, top, 1)
+            for m in range(node.pair_count):
+                pair = _load_pair(at(node.pairs, m * PAIR_SIZE))
+                own = at(sums, top * node.size + pair.start)
+                _move_pivots(own, pair.p, pair.q, own[0] + own[3 + pair.q] / own[2], own[1] + own[3] / own[2])
     return top + 1

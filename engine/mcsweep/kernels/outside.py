@@ -2,7 +2,7 @@
 
 import math
 
-from mcsweep.columns import FIELDS, STATUS, TRUTH, UNDEFINED
+from mcsweep.columns import FIELDS, SE, STATUS, TRUTH, UNDEFINED
 from mcsweep.declare.results import ABSENT, STUDENT_T
 from mcsweep.kernels.intervals import write_estimate_inline
 from mcsweep.native.intrinsics import Floats, Words, at, floats_at
@@ -13,22 +13,33 @@ ROLES = ("truth", "estimate", "se", "df", "lower", "upper", "level")
 
 @inline
 def _value(columns: Words, role: int, row: int) -> float:
-    return floats_at(columns[2 * role])[row * columns[2 * role + 1]]
+    value = floats_at(columns[2 * role])[row * columns[2 * role + 1]]
+    return value if value == value else ABSENT
 
 
 @routine
-def gather_rows(columns: Words, picks: Words, count: int, rows: Floats, stride: int, memo: Floats) -> None:
-    """`columns` has an address and a step for each of ROLES; a step of 0 repeats one value. A pick of -1 is no row."""
+def gather_rows(columns: Words, picks: Words, count: int, rows: Floats, stride: int, memo: Floats, by_se: int) -> None:
+    """`columns` has an address and a step for each of ROLES; a step of 0 repeats one value. A pick of -1 is no row.
+
+    NaN means "does not apply", and only a row with nothing to use is undefined. Intervals are built if `by_se`.
+    """
     level = math.nan
     for i in range(count):
         row, pick = at(rows, i * stride), picks[i]
         for field in range(FIELDS):
             row[field] = math.nan
         row[STATUS] = UNDEFINED
-        if pick >= 0 and abs(_value(columns, 0, pick)) < math.inf:
-            row[TRUTH], value, se = _value(columns, 0, pick), _value(columns, 1, pick), _value(columns, 2, pick)
-            df, lower, upper = _value(columns, 3, pick), _value(columns, 4, pick), _value(columns, 5, pick)
-            if _value(columns, 6, pick) != level:
-                level = memo[4] = _value(columns, 6, pick)
-                memo[1] = 0.0  # forget the last quantile
-            write_estimate_inline(row, memo, at(memo, 4), 1, value, se, STUDENT_T, se, df, ABSENT, lower, upper)
+        if pick < 0:
+            continue
+        truth, value, se = _value(columns, 0, pick), _value(columns, 1, pick), _value(columns, 2, pick)
+        df, lower, upper = _value(columns, 3, pick), _value(columns, 4, pick), _value(columns, 5, pick)
+        if lower == ABSENT or upper == ABSENT:
+            lower = upper = ABSENT
+        if _value(columns, 6, pick) != level:
+            level = memo[4] = _value(columns, 6, pick)
+            memo[1] = 0.0  # forget the last quantile
+        row[TRUTH] = truth if ABSENT < truth < math.inf else math.nan
+        if value != ABSENT or se != ABSENT or lower != ABSENT:
+            scale = se if by_se else ABSENT
+            write_estimate_inline(row, memo, at(memo, 4), 1, value, ABSENT, STUDENT_T, scale, df, ABSENT, lower, upper)
+            row[SE] = math.nan if se == ABSENT else se

@@ -1,88 +1,94 @@
-"""The bridge to users' code: each declared function wrapped as a stage that the driver can call.
+"""The bridge to users' code: each declared function wrapped as a kernel that the driver can call.
 
-A stage's constants are a stream key and then, for each argument, its value or its place in the record.
+A stage's constants are a stream key and then, for each argument, its value or its offset in the record.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from numba import types
-from numba.extending import intrinsic
 
 from mcsweep.columns import FIELDS
-from mcsweep.declare.declarations import Method
+from mcsweep.declare.declarations import Function, Method, Model
 from mcsweep.declare.source import Digest
 from mcsweep.errors import InputError
-from mcsweep.kernels.chains import FAILURES, TRACE_SIZE, Layout, set_shape
-from mcsweep.kernels.driver import CONSTANTS, REPLICATE, STAGE, Stage, load_stage
+from mcsweep.kernels.chains import LANE_ERRORS, TRACE_SIZE, ChainBuffer, set_shape
+from mcsweep.kernels.driver import CALL, CONSTANTS, REPLICATE, Call, load_call, write_outputs
 from mcsweep.kernels.parallel import STOP
-from mcsweep.kernels.recording import check_results, write_results
+from mcsweep.native import cache
 from mcsweep.native.adoption import adopt
+from mcsweep.native.arguments import LEVEL, STREAM, Argument, fetcher
 from mcsweep.native.explanations import place_of
-from mcsweep.native.intrinsics import FLOATS, I64, WORDS, Floats, Words, at, stack, words, words_at
-from mcsweep.native.packing import emit_load, loader, shareable, size_of, storer, tuple_type
+from mcsweep.native.intrinsics import FLOATS, WORDS, Floats, Words, at, keep_alive, stack, words, words_at
+from mcsweep.native.packing import loader, shareable, size_of, storer, tuple_type
+from mcsweep.native.returns import NUMBERS, Piece, gatherer, members_of, real_type, results_in
 from mcsweep.native.routines import Code, compile_once, inline, only_borrows, trying
 from mcsweep.random.generator import RNG, as_rng
 from mcsweep.random.lanes import BLOCK_SIZE, LANES, spare_stream, start_main_stream
 from mcsweep.random.streams import KEY_WORDS, STREAM_WORDS, seed_stream
 
-CONSTANT, RECORD, STREAM, LEVEL = "constant", "record", "stream", "level"
+RNG_ARGUMENT, LEVEL_ARGUMENT = Argument(STREAM, RNG), Argument(LEVEL, types.float64)
 Build = tuple[Callable[..., Any], Any]
 
 
-class Argument(NamedTuple):
-    name: str
-    origin: str
-    kind: Any
-
-    @property
-    def size(self) -> int:
-        """How many of the stage's constants it takes."""
-        return size_of(self.kind) if self.origin == CONSTANT else int(self.origin == RECORD)
+def _key(role: str, code: tuple[Any, ...], shape: Any) -> str:
+    digest = Digest(*code, libraries=True)
+    lines = [(function.__code__.co_filename, list(function.__code__.co_lines())) for function in digest.functions]
+    return repr((role, digest.hex, lines, shape))  # error messages hold line numbers
 
 
-RNG_ARGUMENT, LEVEL_ARGUMENT = Argument("rng", STREAM, RNG), Argument("level", LEVEL, types.float64)
+def _over_lanes(one: Callable[..., int]) -> Callable[..., None]:
+    """The kernel that calls `one` for each of some replicates, and keeps what it returns or raises as an error code."""
+    attempt = trying(inline(one), (CALL, WORDS, WORDS, FLOATS, FLOATS, types.int64))
 
-
-def _compiled(role: str, code: Any, shape: Any, build: Callable[[], Build]) -> Code:
-    digest = Digest(*code) if isinstance(code, tuple) else Digest(code)
-    return compile_once(repr((role, digest.hex, digest.places, shape)), build)
-
-
-def _fetcher(arguments: tuple[Argument, ...], borrow: bool = False) -> Any:
-    """An intrinsic that gathers a function's arguments into a tuple."""
-    gathered = types.Tuple([argument.kind for argument in arguments])
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        constants, record, rng, level = args
-        values, offset = [], KEY_WORDS
-        for argument in arguments:
-            pointer = builder.gep(constants, [I64(offset)])
-            pointer = builder.gep(record, [builder.load(pointer)]) if argument.origin == RECORD else pointer
-            direct = {STREAM: rng, LEVEL: level}.get(argument.origin)
-            values.append(direct or emit_load(context, builder, argument.kind, pointer, borrow=borrow))
-            offset += argument.size
-        return context.make_tuple(builder, gathered, values)
-
-    return intrinsic(lambda _, constants, record, rng, level: (gathered(constants, record, rng, level), emit))
-
-
-def _over_lanes(one: Callable[..., None]) -> Callable[..., None]:
-    """The kernel that calls `one` for each of some replicates, and keeps any exception as that replicate's failure."""
-    attempt = trying(inline(one), (STAGE, WORDS, WORDS, FLOATS, FLOATS, types.int64))
-
-    def kernel(stage_words: Words, scratch: Floats, rows: Floats, first: int, last: int, control: Words) -> None:
-        stage = load_stage(stage_words)
+    def kernel(call_words: Words, scratch: Floats, rows: Floats, first: int, last: int, control: Words) -> None:
+        call = load_call(call_words)
         for lane in range(first, last):
             if control[STOP]:
                 return
-            record, own_rows = words(at(scratch, lane * stage.record_size)), at(rows, lane * stage.row_count * FIELDS)
-            constants, room = at(words_at(record[CONSTANTS]), stage.constants_at), at(scratch, stage.room_at)
-            record[stage.failure_at] = (
-                record[stage.needs] or attempt((stage, constants, record, own_rows, room, lane))[0]
-            )
+            record, own_rows = words(at(scratch, lane * call.record_size)), at(rows, lane * call.row_count * FIELDS)
+            record[call.error_at] = record[call.needs_at]
+            if not record[call.error_at]:
+                constants = at(words_at(record[CONSTANTS]), call.constants_at)
+                raised, returned = attempt((call, constants, record, own_rows, at(scratch, call.buffer_at), lane))
+                record[call.error_at] = raised or returned
 
     return kernel
+
+
+def _calling(
+    function: Function,
+    arguments: tuple[Argument, ...],
+    pieces_of: Callable[[Any], list[Piece]],
+    estimates: bool = False,
+) -> Build:
+    """A kernel that calls a function and writes its outputs, and the flat tuple type of its values."""
+    compiled, returned = adopt(function, [argument.kind for argument in arguments], estimates)
+    pieces = pieces_of(returned)
+    kind = types.Tuple([piece.kind for piece in pieces])
+    fetch, gather = fetcher(arguments, only_borrows(compiled)), gatherer(returned, pieces)
+    lend, store, size = storer(kind, borrow=True), storer(kind), size_of(kind)
+    random, by_level = RNG_ARGUMENT in arguments, LEVEL_ARGUMENT in arguments
+
+    def one(call: Call, constants: Words, record: Words, rows: Floats, memos: Floats, lane: int) -> int:
+        stream, buffer = words(stack(STREAM_WORDS)), words(stack(size))
+        for level in range(call.level_count if by_level else 1):
+            if random:  # every level sees the same random numbers
+                seed_stream(stream, constants, record[REPLICATE])
+            values = gather(compiled(*fetch(at(constants, KEY_WORDS), record, as_rng(stream), call.levels[level])))
+            packed = buffer
+            if call.value_at and level == 0:
+                packed = at(record, call.value_at)
+                store(packed, values)
+            else:
+                lend(packed, values)
+            error = write_outputs(call, packed, rows, memos, level, 1 if by_level else call.level_count)
+            keep_alive(values)
+            if error:
+                return error
+        return 0
+
+    return _over_lanes(one), kind
 
 
 def _shareable(function: Any, kind: Any) -> Any:
@@ -95,87 +101,76 @@ def _shareable(function: Any, kind: Any) -> Any:
         ) from None
 
 
-def _members(kind: Any) -> list[Any]:
-    return list(kind) if isinstance(kind, types.BaseTuple) else [kind]
-
-
 def _all_numbers(kinds: Any) -> bool:
-    return all(isinstance(kind, types.Integer | types.Float | types.Boolean) for kind in kinds)
+    return all(isinstance(kind, NUMBERS) for kind in kinds)
 
 
-def producer(
-    function: Any, arguments: tuple[Argument, ...], data: tuple[str, ...] = (), truth: tuple[str, ...] = ()
-) -> Code:
-    """A model, or without names a reduction to statistics. The facts are the type that it leaves in the record."""
+def model(declared: Model, arguments: tuple[Argument, ...]) -> Code:
+    """Its values are the data and then the truths."""
+    function, count = declared.function, len(declared.data + declared.truth)
 
-    def build() -> Build:
-        compiled, returned = adopt(function, [argument.kind for argument in arguments])
-        kind = _shareable(function, returned)
-        if data:
-            members = _members(kind)
-            if len(members) != len(data + truth) or not _all_numbers(members[len(data) :]):
-                raise InputError(
-                    f"{place_of(function)}: {function.__name__} must end `return {', '.join(data + truth)}`: its data, "
-                    f"then one number for each truth. It returns {returned}."
-                )
-            kind = types.Tuple(members[: len(data)] + [types.float64] * len(truth))
-        fetch, store, random = _fetcher(arguments, only_borrows(compiled)), storer(kind), RNG_ARGUMENT in arguments
+    def pieces_of(returned: Any) -> list[Piece]:
+        whole = count == 1 and not (isinstance(returned, types.BaseTuple) and len(returned) == 1)
+        members = [returned] if whole else members_of(returned)
+        truths = [real_type(member) for member in members[len(declared.data) :]]
+        if len(members) != count or not all(truth and getattr(truth, "ndim", 1) == 1 for truth in truths):
+            raise InputError(f"{place_of(function)}: {declared.results_rule}. It returns {returned}.")
+        kinds = [_shareable(function, kind) for kind in members[: len(declared.data)] + truths]
+        return [Piece(() if whole else (index,), kind) for index, kind in enumerate(kinds)]
 
-        def one(stage: Stage, constants: Words, record: Words, rows: Floats, room: Floats, lane: int) -> None:
-            stream = words(stack(STREAM_WORDS))
-            if random:
-                seed_stream(stream, constants, record[REPLICATE])
-            store(at(record, stage.result_at), compiled(*fetch(constants, record, as_rng(stream), 0.0)))
+    key = _key("model", (function,), (arguments, len(declared.data), count))
+    return compile_once(key, lambda: _calling(function, arguments, pieces_of))
 
-        return _over_lanes(one), kind
 
-    return _compiled("producer", function, (arguments, data, truth), build)
+def statistics(function: Function, arguments: tuple[Argument, ...]) -> Code:
+    """It has one value. If it cannot be compiled it runs as plain Python, so the refusal is cached too."""
+    key = _key("statistics", (function,), arguments)
+    if refusal := cache.fetch(f"refused {key}"):
+        raise InputError(refusal)
+    try:
+        return compile_once(
+            key, lambda: _calling(function, arguments, lambda returned: [Piece((), _shareable(function, returned))])
+        )
+    except InputError as error:
+        cache.store(f"refused {key}", str(error))
+        raise
 
 
 def estimator(method: Method, arguments: tuple[Argument, ...]) -> Code:
-    """A compiled method. The facts are the type of its result, which it leaves in the record if asked to."""
+    """Its values are the results of each variant in turn."""
 
-    def build() -> Build:
-        compiled, returned = adopt(method.function, [argument.kind for argument in arguments], estimates=True)
-        check_results(method, returned)
-        kind = _shareable(method.function, returned)
-        fetch, store = _fetcher(arguments, only_borrows(compiled)), storer(kind)
-        random, by_level = RNG_ARGUMENT in arguments, LEVEL_ARGUMENT in arguments
+    def pieces_of(returned: Any) -> list[Piece]:
+        try:
+            found = [list(results_in(returned, method.variants, variant)) for variant in method.variants or [""]]
+        except TypeError:
+            found = [[]]
+        counted = all(len(pieces) == len(method.results) for pieces in found)
+        if not counted or returned == types.none or (len(found) > 1 and found[0] == found[1]):
+            raise InputError(f"{place_of(method.function)}: {method.results_rule}. It returns {returned!s:.200}.")
+        return [piece for pieces in found for piece in pieces]
 
-        def one(stage: Stage, constants: Words, record: Words, rows: Floats, memos: Floats, lane: int) -> None:
-            stream = words(stack(STREAM_WORDS))
-            for first in range(stage.level_count if by_level else 1):
-                if random:  # every level sees the same random numbers
-                    seed_stream(stream, constants, record[REPLICATE])
-                results = compiled(*fetch(constants, record, as_rng(stream), stage.levels[first]))
-                count = 1 if by_level else stage.level_count
-                write_results(results, stage.targets, (rows, memos, stage.levels, first, count))
-                if stage.result_at and first == 0:
-                    store(at(record, stage.result_at), results)
-
-        return _over_lanes(one), kind
-
-    return _compiled("estimator", method.function, (arguments, len(method.parameters)), build)
+    key = _key("estimator", (method.function,), (arguments, len(method.results), method.variants))
+    return compile_once(key, lambda: _calling(method.function, arguments, pieces_of, estimates=True))
 
 
 def sampler(method: Method, arguments: tuple[Argument, ...]) -> tuple[Code, Code]:
-    """A Gibbs step's two routines: one starts a replicate's lane, one sweeps all lanes. The facts are their Layout.
+    """A Gibbs step's two routines: one starts a replicate's lane, one sweeps all lanes. The facts are a ChainBuffer.
 
     The arguments are `stats`, `prior` and `spread`.
     """
     sweep = method.sweep
     assert sweep and method.statistics
     reduced, prior = arguments[0].kind, arguments[1].kind
-    if not _all_numbers(_members(reduced)):
+    if not _all_numbers(members_of(reduced)):
         raise InputError(f"{place_of(method.statistics)}: a Gibbs step's statistics must be numbers, not {reduced}.")
     state = tuple_type([types.float64] * len(sweep.state), sweep.state)
-    stats = tuple_type([types.float64] * len(_members(reduced)), getattr(reduced, "fields", None))
+    stats = tuple_type([types.float64] * len(members_of(reduced)), getattr(reduced, "fields", None))
     stats = stats if isinstance(reduced, types.BaseTuple) else types.float64
     load_stats = loader(stats, LANES)
 
     def giving_state(function: Any, *kinds: Any) -> Any:
         compiled, returned = adopt(function, kinds)
-        if len(_members(returned)) != len(state) or not _all_numbers(_members(returned)):
+        if len(members_of(returned)) != len(state) or not _all_numbers(members_of(returned)):
             raise InputError(
                 f"{place_of(function)}: {function.__name__} must return a number for each of {sweep.state}."
             )
@@ -184,53 +179,55 @@ def sampler(method: Method, arguments: tuple[Argument, ...]) -> tuple[Code, Code
     def build_start() -> Build:
         start = giving_state(sweep.start, stats, prior, types.float64)
         shapes_of, shapes = adopt(sweep.gammas or _no_shapes, [stats, prior])
-        if not _all_numbers(_members(shapes)):
+        if not _all_numbers(members_of(shapes)):
             raise InputError(f"{place_of(sweep.gammas)}: gammas must return a shape or a tuple of them, not {shapes}.")
-        gammas = len(_members(shapes))
-        layout = Layout.of(len(state), size_of(stats), sweep.normals, sweep.uniforms, gammas)
-        fetch, store_stats, store_state = _fetcher(arguments), storer(stats, LANES), storer(state, TRACE_SIZE)
+        gammas = len(members_of(shapes))
+        offsets = ChainBuffer.of(len(state), size_of(stats), sweep.normals, sweep.uniforms, gammas)
+        fetch, store_stats, store_state = fetcher(arguments), storer(stats, LANES), storer(state, TRACE_SIZE)
         store_shapes = storer(tuple_type([types.float64] * gammas))
-        stats_at, trace_at, room_for_shapes = layout.stats_at, layout.trace_at, gammas + 1
+        stats_at, trace_at, shapes_size = offsets.stats_at, offsets.trace_at, gammas + 1
 
-        def one(stage: Stage, constants: Words, record: Words, rows: Floats, room: Floats, lane: int) -> None:
-            stream = spare_stream(words(room), lane)
+        def one(call: Call, constants: Words, record: Words, rows: Floats, buffer: Floats, lane: int) -> int:
+            stream = spare_stream(words(buffer), lane)
             seed_stream(stream, constants, record[REPLICATE])
-            start_main_stream(words(room), lane)
-            reduced, prior, spread = fetch(constants, record, as_rng(stream), 0.0)
-            store_stats(at(room, stats_at + lane), reduced)
-            stats, shapes = load_stats(at(room, stats_at + lane)), stack(room_for_shapes)
-            store_state(at(room, trace_at + lane), start(stats, prior, spread))
+            start_main_stream(words(buffer), lane)
+            reduced, prior, spread = fetch(at(constants, KEY_WORDS), record, as_rng(stream), 0.0)
+            store_stats(at(buffer, stats_at + lane), reduced)
+            stats, shapes = load_stats(at(buffer, stats_at + lane)), stack(shapes_size)
+            store_state(at(buffer, trace_at + lane), start(stats, prior, spread))
             store_shapes(shapes, shapes_of(stats, prior))
             for gamma in range(gammas):
-                set_shape(room, gamma, lane, shapes[gamma])
+                set_shape(buffer, gamma, lane, shapes[gamma])
+            return 0
 
-        return _over_lanes(one), layout
+        return _over_lanes(one), offsets
 
     def build_sweep() -> Build:
-        layout = starter.facts
-        counts = layout.normals, layout.uniforms, layout.gammas
+        offsets = starter.facts
+        counts = offsets.normals, offsets.uniforms, offsets.gammas
         noise = tuple_type([tuple_type([types.float64] * count) for count in counts], ("normal", "uniform", "gamma"))
         step = trying(giving_state(method.function, state, stats, prior, noise), (state, stats, prior, noise))
         load_state, store_state = loader(state, TRACE_SIZE), storer(state, TRACE_SIZE)
         load_noise, load_prior = loader(noise, BLOCK_SIZE), loader(prior)
-        stats_at, noise_at, trace_at = layout.stats_at, layout.noise_at, layout.trace_at
+        stats_at, noise_at, trace_at = offsets.stats_at, offsets.noise_at, offsets.trace_at
 
-        def kernel(room: Floats, prior_words: Words) -> None:
+        def kernel(buffer: Floats, prior_words: Words) -> None:
             prior = load_prior(prior_words)
             for row in range(0, BLOCK_SIZE, LANES):
                 for lane in range(LANES):
-                    trace, stats = at(room, trace_at + row + lane), load_stats(at(room, stats_at + lane))
-                    failure, state = step(
-                        (load_state(trace), stats, prior, load_noise(at(room, noise_at + row + lane)))
+                    trace, stats = at(buffer, trace_at + row + lane), load_stats(at(buffer, stats_at + lane))
+                    error, state = step(
+                        (load_state(trace), stats, prior, load_noise(at(buffer, noise_at + row + lane)))
                     )
                     store_state(at(trace, LANES), state)
-                    if failure and not words(room)[FAILURES + lane]:
-                        words(room)[FAILURES + lane] = failure
+                    if error and not words(buffer)[LANE_ERRORS + lane]:
+                        words(buffer)[LANE_ERRORS + lane] = error
 
-        return kernel, layout
+        return kernel, offsets
 
-    starter = _compiled("start", (method.function, sweep), arguments, build_start)
-    return starter, _compiled("sweep", (method.function, sweep), arguments, build_sweep)
+    key = _key("sampler", (method.function, sweep), arguments)
+    starter = compile_once(f"start {key}", build_start)
+    return starter, compile_once(f"sweep {key}", build_sweep)
 
 
 def _no_shapes(stats: Any, prior: Any) -> tuple[()]:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from mcsweep.declare.declarations import gibbs_step
 from mcsweep.declare.settings import Positive
+from mcsweep.methods.modes import Marginal, in_conflict, likeliest_s0_sq, starting_sigma2, warn_of_two_modes
 from mcsweep.methods.priors import Location, Scale
 from mcsweep.models.regression import Regression, least_squares
 from mcsweep.random.maths import exp
@@ -42,7 +43,15 @@ def update(sigma2: float, s0_sq: float, stats: Regression, prior: Any, noise: An
     return stats.slope + error, (stats.rss + stats.sxx * error**2 + prior.nu0 * s0_sq) * (0.5 / noise.gamma[0])
 
 
+def marginal(stats: Regression, prior: Any, scale: float, a: float, c: float) -> Marginal:
+    gap = stats.sxx * (stats.slope - prior.prior_mean) ** 2
+    return Marginal(stats.n, stats.rss, gap, stats.sxx * prior.prior_sd**2, prior.nu0, scale, a, c)
+
+
 def start(stats: Regression, prior: Prior, spread: float) -> tuple[float, float]:
+    posterior = marginal(stats, prior, prior.s0_sq, 0.0, 0.0)
+    if in_conflict(posterior):
+        return stats.slope, starting_sigma2(posterior, spread)
     return stats.slope, (stats.rss + prior.nu0 * prior.s0_sq) / (stats.n + prior.nu0) * exp(2 * spread)
 
 
@@ -53,6 +62,7 @@ def start(stats: Regression, prior: Prior, spread: float) -> tuple[float, float]
     start=start,
     normals=1,
     gammas=lambda stats, prior: (stats.n + prior.nu0) / 2,
+    check=lambda stats, prior, sweeps: warn_of_two_modes(marginal(stats, prior, prior.s0_sq, 0.0, 0.0), sweeps),
 )
 def gibbs(state: Any, stats: Regression, prior: Prior, noise: Any) -> Any:
     """A Gibbs sampler for independent normal and gamma priors."""
@@ -62,7 +72,12 @@ def gibbs(state: Any, stats: Regression, prior: Prior, noise: Any) -> Any:
 def start_hierarchical(stats: Regression, prior: HierarchicalPrior, spread: float) -> tuple[float, float, float, float]:
     improper = stats.rss == 0 and 2 * prior.a <= stats.n - 1  # data with no scatter then pull sigma2 down to 0
     sigma2 = (stats.rss / stats.n if stats.rss > 0 else math.nan if improper else prior.d) * exp(2 * spread)
-    return stats.slope, sigma2, sigma2, (prior.c + prior.a) / (prior.d + sigma2)
+    s0_sq = sigma2
+    posterior = marginal(stats, prior, prior.d, prior.a, prior.c)
+    if in_conflict(posterior):
+        sigma2 = starting_sigma2(posterior, spread)
+        s0_sq = likeliest_s0_sq(posterior, sigma2)
+    return stats.slope, sigma2, s0_sq, (prior.c + prior.a) / (prior.d + s0_sq)
 
 
 @gibbs_step(
@@ -73,6 +88,7 @@ def start_hierarchical(stats: Regression, prior: HierarchicalPrior, spread: floa
     start=start_hierarchical,
     normals=1,
     gammas=lambda stats, prior: ((stats.n + prior.nu0) / 2, prior.a + prior.nu0 / 2, prior.c + prior.a),
+    check=lambda stats, prior, sweeps: warn_of_two_modes(marginal(stats, prior, prior.d, prior.a, prior.c), sweeps),
 )
 def gibbs_hierarchical(state: Any, stats: Regression, prior: HierarchicalPrior, noise: Any) -> Any:
     """As gibbs, with a gamma prior on s0_sq and another on that prior's rate."""

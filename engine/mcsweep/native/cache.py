@@ -20,7 +20,17 @@ from platformdirs import user_cache_path
 from mcsweep.messages import say_once
 from mcsweep.versions import library_versions
 
-COMPILED_PACKAGES = ("declare", "kernels", "methods", "models", "native", "random")
+NEVER_COMPILED = {
+    "analysis",
+    "commands",
+    "execute",
+    "inputs",
+    "presentation",
+    "program",
+    "schedule",
+    "storage",
+    "study",
+}
 
 
 def folder() -> Path:
@@ -35,8 +45,8 @@ def _toolchain() -> bytes:
     digest = hashlib.sha256(
         repr((library_versions(), options, cpu_target.target_context.codegen().magic_tuple())).encode()
     )
-    for package in COMPILED_PACKAGES:
-        for source in sorted((Path(__file__).parents[1] / package).glob("*.py")):
+    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
+        if source.parent.name not in NEVER_COMPILED:
             digest.update(source.read_bytes())
     return digest.digest()
 

@@ -26,6 +26,7 @@ from mcsweep.native.intrinsics import I64
 from mcsweep.native.routines import numba_type
 
 WORD, DOUBLE = struct.Struct("<q"), struct.Struct("<d")
+ARRAY_DATA, ARRAY_SHAPE = 4, 5  # among an array's words, which end with its shape and its strides
 
 
 @cache
@@ -95,6 +96,9 @@ def to_words(kind: Any, value: Any, kept: list[Any]) -> list[int]:
 def writer(kind: Any) -> Callable[[Any, list[Any]], list[int]]:
     if isinstance(kind, types.BaseTuple):
         members = list(map(writer, kind))
+        if all(member == types.float64 for member in kind):  # as most results are
+            as_floats, as_words = struct.Struct(f"<{len(kind)}d"), struct.Struct(f"<{len(kind)}q")
+            return lambda value, kept: [*as_words.unpack(as_floats.pack(*value))]
         return lambda value, kept: [w for write, item in zip(members, value, strict=True) for w in write(item, kept)]
     if isinstance(kind, types.Optional):
         write, size = writer(kind.type), size_of(kind)
@@ -142,8 +146,8 @@ def reader(kind: Any) -> Callable[[list[int], int], Any]:
 
 
 def _read_array(typestr: str, ndim: int, words: list[int], at: int) -> np.ndarray:
-    shape, strides = tuple(words[at + 5 : at + 5 + ndim]), tuple(words[at + 5 + ndim : at + 5 + 2 * ndim])
-    layout = {"data": (words[at + 4], True), "shape": shape, "strides": strides, "typestr": typestr, "version": 3}
+    data, sizes = (words[at + ARRAY_DATA], True), tuple(words[at + ARRAY_SHAPE : at + ARRAY_SHAPE + 2 * ndim])
+    layout = {"data": data, "shape": sizes[:ndim], "strides": sizes[ndim:], "typestr": typestr, "version": 3}
     return np.array(SimpleNamespace(__array_interface__=layout))
 
 
@@ -203,12 +207,13 @@ def loader(kind: Any, stride: int = 1) -> Any:
     return intrinsic(lambda _, pointer: (kind(pointer), emit))
 
 
-def storer(kind: Any, stride: int = 1) -> Any:
-    """An intrinsic that casts a value to this type and packs it. The words then hold references: see owner_offsets."""
+def storer(kind: Any, stride: int = 1, borrow: bool = False) -> Any:
+    """An intrinsic that casts a value to this type and packs it. Unless they `borrow`, the words hold references."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value = _cast(context, builder, args[1], signature.args[1], kind)
-        context.nrt.incref(builder, kind, value)
+        if not borrow:
+            context.nrt.incref(builder, kind, value)
         for offset, (path, leaf) in enumerate(_leaves(value.type)):
             item = builder.extract_value(value, path) if path else value
             item = builder.zext(item, I64) if isinstance(leaf, ir.IntType) else item

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -15,28 +16,54 @@ WIDTH = 8
 VECTOR, INDICES = ir.VectorType(DOUBLE, WIDTH), ir.VectorType(I32, WIDTH)
 
 
-def _operator(on_words: str, on_floats: str = "") -> Callable[..., "Vector"]:
+def _operator(on_words: str, on_floats: str = "", reflected: bool = False) -> Callable[..., "Vector"]:
     def apply(self: "Vector", other: Any) -> "Vector":
-        floats = self.value.type == VECTOR
-        operand = getattr(other, "value", None) or self.value.type([float(other) if floats else int(other)] * WIDTH)
-        return Vector(self.builder, getattr(self.builder, on_floats if floats else on_words)(self.value, operand))
+        operands = self.value, self._like(other)
+        emit = getattr(self.builder, on_floats if self.value.type == VECTOR else on_words)
+        return Vector(self.builder, emit(*operands[:: -1 if reflected else 1]))
 
     return apply
 
 
-@dataclass
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return lambda self, other: Vector(self.builder, self.builder.fcmp_ordered(symbol, self.value, self._like(other)))
+
+
+@dataclass(eq=False)
 class Vector:
-    """Eight floats or words while code is being generated. Arithmetic on them emits instructions."""
+    """Eight floats, words or truth values while code is being generated. Arithmetic on them emits instructions."""
 
     builder: Any
     value: Any
 
     __add__, __sub__, __mul__ = _operator("add", "fadd"), _operator("sub", "fsub"), _operator("mul", "fmul")
-    __lshift__, __rshift__, __or__, __xor__ = _operator("shl"), _operator("lshr"), _operator("or_"), _operator("xor")
+    __truediv__, __rtruediv__ = _operator("", "fdiv"), _operator("", "fdiv", reflected=True)
+    __rsub__ = _operator("sub", "fsub", reflected=True)
+    __lshift__, __rshift__ = _operator("shl"), _operator("lshr")
+    __and__, __or__, __xor__ = _operator("and_"), _operator("or_"), _operator("xor")
+    __lt__, __le__, __gt__, __ge__, __eq__ = map(_comparison, ("<", "<=", ">", ">=", "=="))
 
-    def zero_if_nan(self) -> "Vector":
-        is_number = self.builder.fcmp_ordered("ord", self.value, self.value)
-        return Vector(self.builder, self.builder.select(is_number, self.value, VECTOR(None)))
+    def _like(self, other: Any) -> Any:
+        if isinstance(other, Vector):
+            return other.value
+        return self.value.type([float(other) if self.value.type == VECTOR else int(other)] * WIDTH)
+
+    def _as_floats(self, other: Any) -> Any:
+        if not isinstance(other, Vector):
+            return VECTOR([float(other)] * WIDTH)
+        return other.value if other.value.type == VECTOR else self.builder.uitofp(other.value, VECTOR)
+
+    def __invert__(self) -> "Vector":
+        return self ^ 1
+
+    def __abs__(self) -> "Vector":
+        return Vector(self.builder, call(self.builder, "llvm.fabs.v8f64", VECTOR, self.value))
+
+    def __array_function__(self, function: Any, _: Any, arguments: Any, __: Any) -> Any:
+        if function is not np.where:
+            return NotImplemented
+        condition, *choices = arguments
+        return Vector(self.builder, self.builder.select(condition.value, *map(self._as_floats, choices)))
 
 
 def _repeated(builder: Any, vector_type: Any, scalar: Any) -> Any:
@@ -79,6 +106,27 @@ def summing(terms: Callable[..., list[Vector]], how_many: int) -> Any:
         return context.make_tuple(builder, result, [_total(builder, builder.load(total)) for total in totals])
 
     return intrinsic(lambda _, x, y, count, constants: (result(FLOATS, FLOATS, types.int64, constants), emit))
+
+
+def mapping(functions: list[tuple[Callable[..., Vector], list[int], int]], length: int) -> Any:
+    """An intrinsic `apply(columns)` on columns of `length` floats that lie one after another.
+
+    Each function comes with the columns that are its arguments, and the column that gets its result.
+    """
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        with cgutils.for_range_slice(builder, I64(0), I64(length), I64(WIDTH)) as (start, _):
+
+            def column(index: int) -> Any:
+                first = builder.gep(args[0], [builder.add(start, I64(index * length))])
+                return builder.bitcast(first, VECTOR.as_pointer())
+
+            for function, arguments, out in functions:
+                result = function(*(Vector(builder, builder.load(column(index), align=8)) for index in arguments))
+                builder.store(result._as_floats(result), column(out), align=8)
+        return context.get_dummy_value()
+
+    return intrinsic(lambda _, columns: (types.none(FLOATS), emit))
 
 
 def generating(step: Callable[..., Any], state_size: int) -> Any:

@@ -1,24 +1,26 @@
 """What a result shows, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from mcsweep.messages import count
 from mcsweep.presentation.performance import FALSE_ALARM, Performance
 from mcsweep.presentation.posterior import POOR_RHAT, Posterior
-from mcsweep.presentation.summaries import POOR_ESS
+from mcsweep.presentation.summaries import POOR_ESS, listed_briefly
 from mcsweep.presentation.wording import percent, setting, settings, some
 
 SERIOUS_BIAS = 0.25  # in empirical standard errors: enough to cost a 95% interval nearly a point of coverage
-MOST_METHODS = 12  # that get a sentence each
+MOST_METHODS = MOST_PARAMETERS = 12  # that get a sentence each
 
 
 class RunFindings:
-    def __init__(self, summary: Performance) -> None:
+    def __init__(self, summary: Performance, reasons: Iterable[str] = ()) -> None:
         self.summary, self.keys = summary, summary.varying([*summary.settings, "parameter", "level"])
+        self.reasons = list(reasons)
 
     def sections(self) -> dict[str, list[str]]:
         found = {
             "Coverage": self._coverage(),
+            "Size": self._size(),
             "Failures and mixing": self._trouble(),
             "Bias and precision": self._error(),
         }
@@ -33,9 +35,12 @@ class RunFindings:
             groups.setdefault(setting(self.summary["method"][row]), []).append(row)
         return groups
 
-    def _each(self, rows: list[int], opening: str, figure: str, closing: str = "") -> Iterator[str]:
+    def _each(
+        self, rows: list[int], opening: str, figure: str, among: Iterable[int] = (), closing: str = ""
+    ) -> Iterator[str]:
         """A sentence for each method, with its first rows: so put the worst first."""
         summary, groups = self.summary, self._by_method(rows)
+        cases_of = self._by_method(list(among) or summary.having(figure))
         for method, own in list(groups.items())[:MOST_METHODS]:
             cases = []
             for row in own[:3]:
@@ -43,7 +48,7 @@ class RunFindings:
                 cases.append(
                     (f"{int(summary[figure][row]):,}" if counted else summary.figure(figure, row)) + self._place(row)
                 )
-            total = summary["method"].count(summary["method"][own[0]])
+            total = len(cases_of[method])
             share = f" in {len(own):,} of {total:,} cases" * (total > 1)
             yield f"{method} {opening}{share}: {some(cases + [''] * (len(own) - 3))}."
         if len(groups) > MOST_METHODS:
@@ -69,6 +74,16 @@ class RunFindings:
                 f"would be called out, where chance would give about {FALSE_ALARM * len(tests):,.1f}."
             )
 
+    def _size(self) -> Iterator[str]:
+        summary = self.summary
+        gaps = {row: summary["power"][row] - (1 - summary["level"][row]) for row in sorted(summary.off_size)}
+        off = sorted(gaps, key=lambda row: -abs(gaps[row]))
+        yield from self._each([row for row in off if gaps[row] > 0], "has a size above alpha", "power", summary.sizes)
+        yield from self._each([row for row in off if gaps[row] < 0], "has a size below alpha", "power", summary.sizes)
+        tested = self._by_method(list(summary.sizes))
+        if sound := [method for method, rows in tested.items() if gaps.keys().isdisjoint(rows)]:
+            yield f"Size is within Monte Carlo error of alpha throughout for: {some(sound, MOST_METHODS)}."
+
     def _trouble(self) -> Iterator[str]:
         summary = self.summary
         out_of = f"Each count is out of {count(max(summary['replicates']), 'replicate')}"
@@ -76,13 +91,19 @@ class RunFindings:
             ("failed", "has failed replicates", f"{out_of}; every measure but power leaves them out."),
             ("warned", "has replicates with warnings", f"{out_of}; they still count."),
             (
+                "unbounded",
+                "has infinite estimates or limits",
+                f"{out_of}; bias, RMSE and width leave those out.",
+            ),
+            (
                 "min_ess",
                 "mixes poorly",
                 f"Each figure is the worst chain's effective sample size: below {POOR_ESS}.",
             ),
         ):
             rows = sorted(sorted(summary.troubled[name]), key=summary[name].__getitem__, reverse=name != "min_ess")
-            yield from self._each(rows, opening, name, closing)
+            yield from self._each(rows, opening, name, closing=closing)
+            yield from (f"Why: {reason}" for reason in self.reasons if name == "failed")
         if not summary.troubled["failed"]:
             yield "No replicate failed."
         if (sampled := summary.having("min_ess")) and not summary.troubled["min_ess"]:
@@ -111,7 +132,8 @@ class RunFindings:
 
 def fit_findings(summary: Posterior) -> dict[str, list[str]]:
     estimates, level = [], summary.main_level
-    for parameter in summary.values("parameter"):
+    parameters = summary.values("parameter")
+    for parameter in parameters[:MOST_PARAMETERS]:
         rows = summary.having("estimate", summary.rows_of(parameter, level).values())
         rows.sort(key=summary["estimate"].__getitem__)
         ends = [f"{summary.interval(row)} by {summary['method'][row]}" for row in rows]
@@ -122,6 +144,8 @@ def fit_findings(summary: Posterior) -> dict[str, list[str]]:
             least = min(filter(None, (summary["se"][row] for row in rows)), default=None)
             size = f" The gap is {gap / least:,.2f} times the smallest standard error." if least else ""
             estimates.append(f"{parameter} runs from {ends[0]} to {ends[-1]}.{size}")
+    if others := listed_briefly(parameters[MOST_PARAMETERS:]):
+        estimates.append(f"The tables below also have {some(others, 10)}.")
     checks = summary.concerns()
     if summary.manifest["draws"] and not any(map(summary.problem, summary.rows)):
         rhat = f" and every R-hat at most {POOR_RHAT}" if summary.having("rhat") else ", but R-hat needs several chains"

@@ -8,26 +8,30 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
-from mcsweep.columns import MEASURES, WILSON_MEASURES
+from mcsweep.declare.declarations import TEST
 from mcsweep.presentation import canvas
 from mcsweep.presentation.canvas import FONT, GUIDE, NothingToDraw, label
 from mcsweep.presentation.selection import Choice, Selection, are_numbers
 from mcsweep.presentation.summaries import chosen
 from mcsweep.presentation.wording import percent, setting
-from mcsweep.storage.design import CellKey
+from mcsweep.storage.design import CellKey, index_of
 
-MOST_PANELS, MOST_TICKS = 12, 8
+MOST_PANELS, MOST_TICKS, MOST_BARS = 12, 8, 40
 BARS = "bars are 95% Monte Carlo intervals"
 ABOUT_ZERO = (
     "bias",
+    "median_bias",
     "relative_bias",
     "relative_se_error",
     "relative_precision",
     "coverage_difference",
     "width_difference",
 )
-SIZES = ("empirical_se", "mse", "rmse", "model_se", "width", "interval_score")
+SIZES = ("empirical_se", "mse", "rmse", "model_se", "width", "median_width", "interval_score")
+COVERAGES = ("coverage", "bias_eliminated_coverage", "joint_coverage")
+REJECTIONS = ("power", "power_given_ok", "familywise_error")
 
 
 def _name(name: str) -> str:
@@ -38,16 +42,25 @@ def _name(name: str) -> str:
 def _title(name: str, shown: Selection) -> str:
     if name in ("coverage", "width"):
         return f"{_name(name)} of {percent(shown.level)} intervals for {shown.parameter}"
-    return f"{_name(name)} for {shown.parameter}" + f" at the {percent(1 - shown.level)} level" * ("power" in name)
+    subject = f" for {shown.parameter}" * (shown.parameter != TEST)
+    return _axis_name(name, shown) + subject + f" at the {percent(1 - shown.level)} level" * (name in REJECTIONS)
+
+
+def _axis_name(name: str, shown: Selection) -> str:
+    """Power is size where the truth is the null value."""
+    sizes = {row in shown.summary.sizes for row in shown.summary.having(name, shown.all_rows) if name == "power"}
+    return "Size" if sizes == {True} else "Size and power" if True in sizes else _name(name)
 
 
 def _target(name: str, shown: Selection) -> float | None:
-    return shown.level if name.endswith("coverage") else 0 if name in ABOUT_ZERO else None
+    if name == "familywise_error" or (_axis_name(name, shown).startswith("Size") and name == "power"):
+        return round(1 - shown.level, 12)
+    return shown.level if name in COVERAGES else 0 if name in ABOUT_ZERO else None
 
 
 def _with_bars(shown: Selection, name: str, cells: list[CellKey], method: str) -> tuple[np.ndarray, np.ndarray]:
     values = shown.values(name, cells, method)
-    if name in WILSON_MEASURES:
+    if f"{name}_lower" in shown.summary.table.column_names:
         return values, abs(
             np.array([shown.values(f"{name}_{end}", cells, method) for end in ("lower", "upper")]) - values
         )
@@ -68,8 +81,13 @@ def _shift(shown: Selection, rank: int) -> float:
 
 
 def measure(result: Any, name: str, *, x: str | None = None, **choice: Unpack[Choice]) -> Figure:
-    """Any measure against the setting `x`, with a panel for each value of the others: or, if too many, a heat map."""
-    shown = Selection(result, chosen("measure", name, MEASURES)[0], choice)
+    """Any measure against the setting `x`, with a panel for each value of the others: or, if too many, a heat map.
+
+    For a whole vector it is drawn against the element.
+    """
+    shown = Selection(result, name, choice, vectors=True)
+    if shown.elements:
+        return _by_element(shown, name)
     if x is None and not shown.varying:
         return _by_method(shown, name)
     counts = {key: [value for (value,) in shown.distinct([key])] for key in shown.summary.settings}
@@ -103,7 +121,7 @@ def measure(result: Any, name: str, *, x: str | None = None, **choice: Unpack[Ch
         canvas.make_logarithmic(grid[0].xaxis)
     if name in SIZES and canvas.spans_decades([shown.values(name, shown.cells, method) for method in shown.methods]):
         canvas.make_logarithmic(grid[0].yaxis)
-    canvas.name_axes(grid, columns, across, _name(name))
+    canvas.name_axes(grid, columns, across, _axis_name(name, shown))
     canvas.legend(figure, shown.looks | ({f"nominal {percent(target)}": GUIDE} if target else {}))
     return figure
 
@@ -124,13 +142,48 @@ def _by_method(shown: Selection, name: str) -> Figure:
     if (target := _target(name, shown)) is not None:
         axes.axvline(target, **GUIDE)
     canvas.name_rows(axes, shown.methods)
-    canvas.name_axes([axes], 1, _name(name))
+    canvas.name_axes([axes], 1, _axis_name(name, shown))
+    return figure
+
+
+def _by_element(shown: Selection, name: str) -> Figure:
+    """Across a vector, with a panel for each cell."""
+    summary, series = shown.summary, dict[tuple[CellKey, str], list[int]]()
+    for row in shown.all_rows:
+        series.setdefault((shown.cell_of(row), summary["method"][row]), []).append(row)
+    shown.keep_cells(MOST_PANELS)
+    crowded = len(shown.elements) * len(shown.methods) > MOST_BARS
+    shown.notes.append("bands are 95% Monte Carlo intervals" if crowded else BARS)
+    columns = 2 if len(shown.cells) == 4 else min(3, len(shown.cells))
+    size = (2.3, 2.9 if len(shown.cells) <= 3 else 2.1)
+    figure, grid = canvas.panels(len(shown.cells), columns, size, _title(name, shown), shown.note, sharey=True)
+    for axes, cell in zip(grid, shown.cells, strict=True):
+        for rank, (method, style) in enumerate(shown.looks.items()):
+            rows = series.get((cell, method), [])
+            at = np.array([index_of(summary["parameter"][row]) for row in rows])
+            values, mcse = (np.array([summary[key][row] for row in rows], float) for key in (name, f"{name}_mcse"))
+            if crowded:
+                axes.fill_between(
+                    at, values - 1.96 * mcse, values + 1.96 * mcse, color=style["color"], alpha=0.15, lw=0
+                )
+                axes.plot(at, values, **style | {"markersize": 2.5, "linewidth": 1, "markevery": len(at) // 25 + 1})
+            else:
+                axes.errorbar(
+                    at + _shift(shown, rank), values, 1.96 * mcse, elinewidth=0.8, **style | {"linestyle": "none"}
+                )
+        if (target := _target(name, shown)) is not None:
+            axes.axhline(target, zorder=1, **GUIDE)
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+        axes.grid(axis="y", color="#ebebeb")
+        canvas.name_panel(axes, shown.name_of(cell), 90 // columns)
+    canvas.name_axes(grid, columns, f"Element of {shown.parameter}", _axis_name(name, shown))
+    canvas.legend(figure, shown.looks | ({f"nominal {percent(target)}": GUIDE} if target else {}))
     return figure
 
 
 def heat_map(result: Any, name: str = "coverage", **choice: Unpack[Choice]) -> Figure:
     """A measure over a large grid: a panel for each method, with the settings shared between rows and columns."""
-    shown = Selection(result, chosen("measure", name, MEASURES)[0], choice)
+    shown = Selection(result, name, choice)
     splits = [(shown.varying[:cut], shown.varying[cut:]) for cut in range(len(shown.varying) + 1)]
     sides = min(splits, key=lambda split: max(len(shown.distinct(keys)) for keys in split))
     ticks = [{values: place for place, values in enumerate(shown.distinct(keys))} for keys in sides]
@@ -138,7 +191,7 @@ def heat_map(result: Any, name: str = "coverage", **choice: Unpack[Choice]) -> F
         [own[shown.part_of(cell, keys)] for cell in shown.cells] for keys, own in zip(sides, ticks, strict=True)
     )
     values = np.array([shown.values(name, shown.cells, method) for method in shown.methods])
-    if (target := _target(name, shown)) is not None:
+    if (target := None if name == "power" else _target(name, shown)) is not None:
         reach = np.nanquantile(abs(values - target), 0.95) or 0.05
         reach = min(reach, 2 * (1 - target)) if target else reach  # or a few collapses would hide all else
         colours, norm = "RdBu", Normalize(target - reach, target + reach)
@@ -177,7 +230,7 @@ def heat_map(result: Any, name: str = "coverage", **choice: Unpack[Choice]) -> F
         canvas.make_logarithmic(bar.ax.yaxis)
     bar.set_label(_name(name), fontsize=FONT)
     bar.ax.tick_params(labelsize=FONT - 1)
-    if name.endswith("coverage") and (norm.vmax or 0) > 1:
+    if name in COVERAGES and (norm.vmax or 0) > 1:
         bar.ax.set_ylim(top=1)
     return figure
 

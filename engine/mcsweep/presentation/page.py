@@ -13,8 +13,9 @@ from mcsweep.presentation import canvas, figures
 from mcsweep.presentation.findings import RunFindings, fit_findings
 from mcsweep.presentation.formats import HTML_WIDTH, as_html
 from mcsweep.presentation.posterior import Posterior
-from mcsweep.presentation.summaries import Layout
+from mcsweep.presentation.summaries import Layout, by_vector, listed_briefly
 from mcsweep.presentation.wording import percent, printable, setting, settings, some
+from mcsweep.storage.design import vector_of
 from mcsweep.storage.files import FIGURES
 
 PAGE = "report.html"
@@ -29,6 +30,10 @@ RUN_CAPTIONS = {
     "distributions": "Each histogram is scaled to its own peak. A panel may cut off the farthest 1% on each side.",
     "intervals": "Every method sees the same data in a replicate. A gap is a replicate that failed.",
     "zip_plot": "Intervals at evenly spaced ranks of distance from the truth. Misses should begin at the dashed line.",
+}
+JOINT_CAPTIONS = {
+    "joint_coverage": "The share of replicates in which every element's interval holds its truth.",
+    "familywise_error": "The share of attempted replicates that reject some element whose truth is its null value.",
 }
 FIT_CAPTIONS = {
     "densities": "Each posterior, with its equal-tailed interval.",
@@ -50,8 +55,36 @@ class Picture(NamedTuple):
 def _pictures(result: Any, captions: dict[str, str], suffix: str = "", **choice: str) -> Iterator[Picture]:
     for name, caption in captions.items():
         with suppress(canvas.NothingToDraw):
-            figure = getattr(figures, name)(result, **choice)
-            yield Picture(f"{FIGURES}/{name}{suffix}", caption, canvas.rendered(figure))
+            is_measure = name in getattr(result.view, "measures", ())
+            figure = figures.measure(result, name, **choice) if is_measure else getattr(figures, name)(result, **choice)
+            stem = name if name.isascii() else f"measure-{list(captions).index(name)}"
+            yield Picture(f"{FIGURES}/{stem}{suffix}", caption, canvas.rendered(figure))
+
+
+def _captions(summary: Any, parameter: str) -> dict[str, str]:
+    """The figures to try for a parameter, or for a vector across its elements."""
+    if isinstance(summary, Posterior):
+        return FIT_CAPTIONS
+    own = dict.fromkeys(summary.own_measures, "The mean of this measure, which the study defines.")
+    if parameter not in summary["parameter"]:
+        return {name: RUN_CAPTIONS[name] for name in RUN_CAPTIONS if name in summary.measures} | own
+    if any(summary["parameter"][row] == parameter for row in summary.extras):
+        return {"mean": "The mean of this extra, which has no truth."} | own
+    return RUN_CAPTIONS | {name: text for name, text in JOINT_CAPTIONS.items() if name in summary.measures} | own
+
+
+def _drawn(summary: Any) -> tuple[list[str], list[str]]:
+    """The parameters that get figures, and those that get none of their own.
+
+    In a run, a vector is drawn across its elements, and then only its first element by itself.
+    """
+    parameters = wanted = summary.values("parameter")
+    if not isinstance(summary, Posterior):
+        vectors = by_vector(parameters)
+        wanted = [name if len(own) > 1 else own[0] for name, own in vectors.items()]
+        wanted += [own[0] for own in vectors.values() if len(own) > 1]
+    drawn = wanted[:MOST_PARAMETERS]
+    return drawn, [name for name in parameters if name not in drawn]
 
 
 def _suffixes(parameters: list[str]) -> dict[str, str]:
@@ -80,15 +113,20 @@ def _design(result: Any) -> dict[str, list[str]]:
         facts["Data"] = [f"Model {study['model']}", *axes]
         facts["Cells"] = [f"{len(study['cells']):,}"]
         facts["Replicates"] = [f"{study['replicates']:,} a cell" + ", summary only" * study["summary_only"]]
+        reported = {*summary["parameter"], *map(vector_of, summary.values("parameter"))}
+        nulls = [settings({name: value}) for name, value in study["null"].items() if name in reported]
         facts["Reference"] = [study["reference"]]
-        facts["Null values"] = [settings({k: v for k, v in study["null"].items() if k in summary["parameter"]})]
-    facts["Parameters"] = [", ".join(summary.values("parameter"))]
+        facts["Null values"] = [some(nulls, 20).replace(";", ",")]
+    facts["Parameters"] = [", ".join(listed_briefly(summary.values("parameter")))]
     facts["Methods"] = []
     for method in study["methods"]:
         about = [method["name"] * (method["name"] != method["label"].partition("(")[0]), settings(method["settings"])]
         facts["Methods"].append(": ".join(filter(None, [method["label"], ", ".join(filter(None, about))])))
     facts["Levels"] = [", ".join(map(percent, study["levels"]))]
     facts["Seed"] = [str(study["seed"])]
+    unseeded = [method["label"] for method in study["methods"] if not method.get("repeatable", True)]
+    if unseeded := [study.get("model")] * (not study.get("model_repeatable", True)) + unseeded:
+        facts["Seed"].append(f"It does not fix these figures: {', '.join(unseeded)} cannot repeat (repeatable=False).")
     facts["Versions"] = [", ".join(f"{name} {version}" for name, version in manifest["versions"].items())]
     return {name: kept for name, lines in facts.items() if (kept := [line for line in lines if line])}
 
@@ -96,10 +134,10 @@ def _design(result: Any) -> dict[str, list[str]]:
 def report_files(result: Any, title: str) -> dict[str, bytes]:
     """By name, with the page last."""
     summary = result.view
-    is_fit, parameters = isinstance(summary, Posterior), summary.values("parameter")
+    is_fit, (drawn, undrawn) = isinstance(summary, Posterior), _drawn(summary)
     groups = {
-        name: list(_pictures(result, FIT_CAPTIONS if is_fit else RUN_CAPTIONS, suffix, parameter=name))
-        for name, suffix in _suffixes(parameters[:MOST_PARAMETERS]).items()
+        name: list(_pictures(result, _captions(summary, name), suffix, parameter=name))
+        for name, suffix in _suffixes(drawn).items()
     }
     forest = list(
         _pictures(result, {"forest": "Where the rows differ, the method or its prior matters."} if is_fit else {})
@@ -110,11 +148,11 @@ def report_files(result: Any, title: str) -> dict[str, bytes]:
         title=title,
         kind={"run": "Simulation study", "fit": "Fit", "replay": "Replay"}[result.manifest["kind"]],
         design=_design(result),
-        findings=fit_findings(summary) if is_fit else RunFindings(summary).sections(),
+        findings=fit_findings(summary) if is_fit else RunFindings(summary, result.reasons.lines()).sections(),
         sensitivity=is_fit and as_html(summary.sensitivity()),
         forest=forest,
         groups=groups,
-        undrawn=some(parameters[MOST_PARAMETERS:], 10),
+        undrawn=some(listed_briefly(undrawn), 10),
         summary_only=result.manifest["study"].get("summary_only"),
         traceback=result.traceback.splitlines() if is_fit else [],
         table=as_html(summary.tabulated(Layout(most_rows=MOST_ROWS, width=HTML_WIDTH))),

@@ -1,5 +1,6 @@
 """The summary of a fit or a replay: what is wrong with it, its table, and how much the prior matters."""
 
+import math
 from typing import Any
 
 import pyarrow as pa
@@ -34,9 +35,10 @@ class Posterior(Summary):
         value, mcse, lower, upper = (self[column][row] for column in (name, "mcse", "lower", "upper"))
         if name == "p_value" and value is not None:
             return f"{value:.3g}"
-        if value is None or name in ("ess_bulk", "ess_tail", "rhat"):
+        if value is None or math.isinf(value) or name in ("ess_bulk", "ess_tail", "rhat"):
             return rounded(value, -3 if name == "rhat" else 0)
         spread = self["se"][row] or (None not in (lower, upper) and (upper - lower) / 4)
+        spread = spread if math.isfinite(spread) else 0
         place = last_place(mcse) if mcse else leading_place(spread) - 2 if spread else leading_place(value) - 5
         if name in ("lower", "median", "upper") and (lower or 0) > 0:
             place = min(place, leading_place(value) - 1)  # a long tail blurs the mean, but not the small quantiles
@@ -67,6 +69,11 @@ class Posterior(Summary):
         for row in self.rows:
             found.setdefault(self.problem(row), {})[f"{self['parameter'][row]} by {self['method'][row]}"] = None
         messages = [f"{method} said: {message}" for method, message in self.manifest["messages"].items()]
+        if unadjusted := self.study.get("unadjusted"):
+            messages.append(
+                f"Given x and y as they are, without the intercept or covariates: {some(unadjusted, 6)}. To allow for "
+                "those, a method takes the arguments `intercept` and `covariates`."
+            )
         return [text.format(some(found[name], 6)) for name, text in advice.items() if name in found] + messages
 
     def source(self) -> str:
@@ -96,13 +103,16 @@ class Posterior(Summary):
         remarks = [self.problem(row) or "warned" * (self["method"][row] in warned) for row in rows]
         columns += [Column("notes", remarks)] * (any(remarks) or layout.flat)
         legend = ["For draws, estimate and se are their mean and standard deviation, and mcse is the mean's error."]
-        notes = self.cut_note(layout) + legend * bool(self.manifest["draws"]) + self.concerns()
+        notes = self.cut_note(len(rows)) + legend * bool(self.manifest["draws"]) + self.concerns()
         return Table(f"{self.source()}; {', '.join(map(percent, levels))} intervals", columns, notes, group)
 
     def sensitivity(self) -> Table:
-        methods = self.values("method")
-        columns = [Column("method", methods)]
-        for parameter in self.values("parameter"):
-            rows = self.rows_of(parameter, self.main_level)
-            columns.append(Column(parameter, [self.interval(rows[m]) if m in rows else "" for m in methods], True))
+        methods, parameters = self.values("method"), self.values("parameter")
+        keys = zip(self["method"], self["parameter"], self["level"], strict=True)
+        rows = {(method, name): row for row, (method, name, level) in enumerate(keys) if level == self.main_level}
+        cells = [[self.interval(rows[m, name]) if (m, name) in rows else "" for m in methods] for name in parameters]
+        columns = [Column("method", methods), *(Column(*pair, True) for pair in zip(parameters, cells, strict=True))]
+        if len(parameters) > max(6, len(methods)):  # the longer list goes down the page
+            by_method = zip(methods, map(list, zip(*cells, strict=True)), strict=True)
+            columns = [Column("parameter", parameters), *(Column(*pair, True) for pair in by_method)]
         return Table(f"Each method's estimate and {percent(self.main_level)} interval", columns, [])

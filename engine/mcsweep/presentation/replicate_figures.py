@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from mcsweep.presentation import canvas
 from mcsweep.presentation.canvas import FONT, GUIDE, NothingToDraw
 from mcsweep.presentation.selection import Choice, Selection
+from mcsweep.presentation.summaries import is_pooled
 from mcsweep.presentation.wording import percent
 from mcsweep.storage.arrays import as_floats
 from mcsweep.storage.design import CellKey, Series
@@ -26,17 +27,20 @@ def _first_replicates(result: Any, shown: Selection, most: int) -> Rows:
     design = getattr(result, "design", None)
     if not design or design.summary_only:
         raise NothingToDraw("this figure needs each replicate's row. Run the study without --summary-only.")
+    if is_pooled(shown.parameter):
+        raise NothingToDraw(f"{shown.parameter} is pooled, and this figure is of one parameter's rows. Choose another.")
     most = min(most, design.replicates)
     shown.notes.append(f"first {most:,} of {design.replicates:,} replicates" * (most < design.replicates))
     rows = {(cell, method): np.full((len(FIELDS), most), np.nan) for cell in shown.cells for method in shown.methods}
     for part, table in result.parts(FIELDS, set(shown.cells), most):
-        fields, slot = [as_floats(table[name]).reshape(part.replicates, -1) for name in FIELDS], 0
+        fields, first = [as_floats(table[name]) for name in FIELDS], 0
         for cell, start, stop in part.segments:
-            for place, one in enumerate(design.series(part.methods) if start < most else ()):
+            series, end = design.series(cell, part.methods), min(stop, most)
+            for place, one in enumerate(series if start < most else ()):
                 if (cell, one.method) in rows and one == Series(one.method, shown.parameter, shown.level):
-                    end = min(stop, most)
-                    rows[cell, one.method][:, start:end] = [field[slot : slot + end - start, place] for field in fields]
-            slot += stop - start
+                    own = slice(first + place, first + (end - start) * len(series), len(series))
+                    rows[cell, one.method][:, start:end] = [field[own] for field in fields]
+            first += (stop - start) * len(series)
     return rows
 
 
@@ -106,6 +110,11 @@ def _limits(shown: Selection, rows: Rows, cell: CellKey, tail: float) -> tuple[f
     return canvas.bulk_of([field for method in shown.methods for field in rows[cell, method]], tail)
 
 
+def _to_the_edge(ends: list[np.ndarray], limits: tuple[float, float]) -> np.ndarray:
+    """An infinite limit is drawn to the edge of the panel."""
+    return np.nan_to_num(np.array(ends), nan=np.nan, neginf=limits[0], posinf=limits[1])
+
+
 def intervals(result: Any, **choice: Unpack[Choice]) -> Figure:
     """The first 50 intervals of each method in each cell, with those that miss the truth marked."""
     shown, rows = _interval_rows(result, choice, 50)
@@ -116,11 +125,12 @@ def intervals(result: Any, **choice: Unpack[Choice]) -> Figure:
     for axes, (cell, method) in panels:
         truth, _, lower, upper = rows[cell, method]
         at, misses = np.arange(len(truth)), (truth < lower) | (upper < truth)
+        lower, upper = _to_the_edge([lower, upper], limits := _limits(shown, rows, cell, 0.02))
         axes.vlines(at[~misses], lower[~misses], upper[~misses], **COVERS)
         axes.vlines(at[misses], lower[misses], upper[misses], **MISSES)
         axes.plot(at[misses], (lower + upper)[misses] / 2, linestyle="none", **missed)
         axes.axhline(np.fmax.reduce(truth), **GUIDE)
-        axes.set_ylim(_limits(shown, rows, cell, 0.02))
+        axes.set_ylim(limits)
         if np.isnan(lower).all():
             canvas.say_empty(axes, "no intervals")
     canvas.name_axes(figure.axes, len(shown.methods), "Replicate", quantity)
@@ -135,19 +145,21 @@ def zip_plot(result: Any, **choice: Unpack[Choice]) -> Figure:
     title = f"Zip plot of {percent(shown.level)} intervals for {shown.parameter}"
     figure, panels = _cells_by_methods(shown, title, sharex="row", sharey=True)
     for axes, (cell, method) in panels:
-        lower, upper = rows[cell, method][2:, np.isfinite(rows[cell, method][2])]
+        lower, upper = rows[cell, method][2:, ~np.isnan(rows[cell, method][2])]
         with np.errstate(all="ignore"):
-            order = np.argsort(np.nan_to_num(abs(lower + upper) / (upper - lower)), kind="stable")
+            distance, nearest = abs(lower + upper) / (upper - lower), np.maximum(lower, -upper)
+        # An unbounded interval has no middle, so it goes by how near its one end is to missing.
+        order = np.lexsort((nearest, np.nan_to_num(np.where(np.isnan(distance), nearest > 0, distance))))
         drawn = min(len(order), ZIP_LINES)
         centiles = 100 * (np.arange(drawn) + 0.5) / max(1, drawn)
         order = order[(centiles / 100 * len(order)).astype(int)]
-        lower, upper = lower[order], upper[order]
-        misses, thickness = (lower > 0) | (upper < 0), min(1.5, 110 / max(1, drawn))
+        misses, thickness = nearest[order] > 0, min(1.5, 110 / max(1, drawn))
+        lower, upper = _to_the_edge([lower[order], upper[order]], limits := _limits(shown, rows, cell, 0.01))
         for these, style in ((~misses, COVERS), (misses, MISSES)):
             axes.hlines(centiles[these], lower[these], upper[these], style["color"], lw=thickness)
         axes.axvline(0, **GUIDE)
         axes.axhline(100 * shown.level, **NOMINAL)
-        axes.set(xlim=_limits(shown, rows, cell, 0.01), ylim=(0, 100), yticks=[0, 50, 100])
+        axes.set(xlim=limits, ylim=(0, 100), yticks=[0, 50, 100])
         if not len(order):
             canvas.say_empty(axes, "no intervals")
     canvas.name_axes(figure.axes, len(shown.methods), "Interval less truth", "Centile")

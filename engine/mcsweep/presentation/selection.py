@@ -8,36 +8,40 @@ import numpy as np
 from mcsweep.errors import InputError
 from mcsweep.presentation.canvas import MOST_METHODS, NothingToDraw, look
 from mcsweep.presentation.performance import Performance
-from mcsweep.presentation.summaries import Names, chosen
+from mcsweep.presentation.summaries import Names, by_vector, chosen
 from mcsweep.presentation.wording import settings
 from mcsweep.storage.design import CellKey
 
 
 class Choice(TypedDict, total=False):
-    parameter: str  # default: the first
+    parameter: str  # default: the first. A figure of a measure also takes a vector's name
     level: float  # default: the nearest to 0.95
     methods: Names  # default: the first ten
     where: Mapping[str, Any]  # a value, or a list of them, for some of the settings
 
 
 class Selection:
-    def __init__(self, result: Any, measure: str, choice: Choice) -> None:
+    def __init__(self, result: Any, measure: str, choice: Choice, vectors: bool = False) -> None:
         summary = getattr(result, "view", None)
         if not isinstance(summary, Performance):
             raise InputError("this figure is of a simulation study. Give what `run`, `summarize` or `load` returned.")
         if choice:
             chosen("option", list(choice), list(Choice.__annotations__))
         self.summary = summary
+        chosen("measure", measure, [*summary.measures, *["replicates"] * (measure == "replicates")])
         self.parameter = choice.get("parameter", summary["parameter"][0])
         self.level = choice.get("level", summary.main_level)
         where = dict(choice.get("where") or {})
         if where:
             chosen("setting", list(where), summary.settings)
-        wanted = {"parameter": [self.parameter], "level": [self.level], **where}
+        is_vector = vectors and self.parameter not in summary["parameter"]
+        self.elements = by_vector(summary.values("parameter")).get(self.parameter, []) if is_vector else []
+        wanted = {"parameter": self.elements or [self.parameter], "level": [self.level], **where}
         rows = list(summary.rows)
         for name, values in (wanted | {"method": choice.get("methods") or summary.values("method")}).items():
             values, column = set(chosen(name, values, summary.values(name))), summary[name]
             rows = [row for row in rows if column[row] in values]
+        self.all_rows = rows
         self.rows = {(self.cell_of(row), summary["method"][row]): row for row in rows}
         able = summary.values("method", summary.having(measure, rows))
         if not able:
@@ -83,9 +87,9 @@ class Selection:
 
     def values(self, name: str, cells: list[CellKey], method: str) -> np.ndarray:
         column = self.summary[name]
-        return np.array(
-            [column[self.rows[cell, method]] if (cell, method) in self.rows else None for cell in cells], float
-        )
+        rows = (self.rows.get((cell, method)) for cell in cells)
+        values = np.array([None if row is None else column[row] for row in rows], float)
+        return np.where(np.isinf(values), np.nan, values)
 
 
 def are_numbers(values: list[Any]) -> bool:

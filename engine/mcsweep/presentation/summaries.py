@@ -1,13 +1,17 @@
 """A summary as plain Python columns, and the choice of rows and measures that its tables share."""
 
+import re
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from mcsweep.errors import InputError, suggest
+from mcsweep.storage.design import POOLED, element, index_of, vector_of
 
 POOR_ESS = 400
+ELEMENTS_SHOWN = 3  # of each vector, in a table that is too long
 Names = str | Sequence[str] | None
 
 
@@ -44,17 +48,47 @@ class Summary:
             groups.setdefault(key, []).append(row)
         return [row for rows in groups.values() for row in rows]
 
-    @property
+    @cached_property
     def main_level(self) -> float:
         return min(self.values("level"), key=lambda level: abs(level - 0.95))
 
-    def cut_note(self, layout: Layout) -> list[str]:
-        if len(self.rows) <= (layout.most_rows or len(self.rows)):
+    def cut_note(self, shown: int) -> list[str]:
+        if shown == len(self.rows):
             return []
         return [
-            f"The first {layout.most_rows:,} of {len(self.rows):,} rows. For all of them use --format csv, "
+            f"This is {shown:,} of {len(self.rows):,} rows. For all of them use --format csv, "
             ".to_csv() or .summary, or open the summary.csv that `mcsweep report` writes."
         ]
+
+
+def is_pooled(parameter: Any) -> bool:
+    return str(parameter).endswith(element("", POOLED))
+
+
+def by_vector(parameters: Iterable[Any]) -> dict[Any, list[Any]]:
+    """Elements under their vector's name, and any other parameter under its own."""
+    vectors: dict[Any, list[Any]] = {}
+    for name in parameters:
+        is_element = isinstance(name, str) and re.fullmatch(r"\w+\[\d+\]", name)
+        vectors.setdefault(vector_of(name) if is_element else name, []).append(name)
+    return vectors
+
+
+def listed_briefly(parameters: Iterable[Any]) -> list[str]:
+    """With a run of elements as beta[3] to beta[49]."""
+    lists = []
+    for own in by_vector(parameters).values():
+        is_run = len(own) > 2 and index_of(own[-1]) - index_of(own[0]) == len(own) - 1
+        lists.append(f"{own[0]} to {own[-1]}" if is_run else ", ".join(map(str, own)))
+    return lists
+
+
+def first_elements(parameters: Iterable[Any]) -> tuple[set[Any], list[str]]:
+    """The parameters without the later elements of long vectors, and a note of those."""
+    vectors = by_vector(parameters).values()
+    dropped = listed_briefly(name for own in vectors for name in own[ELEMENTS_SHOWN:])
+    note = f"Left out: {'; '.join(dropped)}. A study's pool = [...] gives a vector one row."
+    return {name for own in vectors for name in own[:ELEMENTS_SHOWN]}, [note] * bool(dropped)
 
 
 def chosen(what: str, wanted: Names, choices: Sequence[str]) -> list[str]:

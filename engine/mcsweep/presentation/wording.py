@@ -41,8 +41,8 @@ def last_place(mcse: float) -> int:
 
 
 def rounded(value: float | None, place: int) -> str:
-    if value is None:
-        return ""
+    if value is None or math.isinf(value):
+        return str(value or "")
     value = round(value, -place) + 0.0  # never -0
     if -7 <= place <= 4:
         return f"{value:.{max(0, -place)}f}"

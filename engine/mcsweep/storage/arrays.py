@@ -14,10 +14,10 @@ def _bits(flags: np.ndarray) -> pa.Buffer:
 
 
 def numbers(values: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
-    """Floats that are not finite become null."""
+    """NaN becomes null."""
     values = np.ascontiguousarray(values)
     if valid is None and values.dtype.kind == "f":
-        valid = np.isfinite(values)
+        valid = values == values
     validity = None if valid is None or valid.all() else _bits(valid)
     data = _bits(values) if values.dtype.kind == "b" else pa.py_buffer(values)
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])

@@ -25,35 +25,34 @@ def setting_columns(design: Design, cells: Sequence[CellKey], repeats: object) -
     }
 
 
-def series_columns(series: Sequence[Series], cycles: int) -> dict[str, pa.Array]:
-    """The series' keys, over and over."""
+def series_columns(series: Sequence[Series], picks: np.ndarray) -> dict[str, pa.Array]:
+    """The keys of series[picks]."""
     columns = {}
-    for key, values in zip(SERIES_KEYS[:2], zip(*series, strict=True), strict=False):
-        names, indices = np.unique(np.array(values, object), return_inverse=True)
-        columns[key] = arrays.labels(names.tolist(), np.tile(indices.astype(np.int32), cycles))
-    return columns | {"level": arrays.numbers(np.tile([one.level for one in series], cycles))}
+    for key in SERIES_KEYS[:2]:
+        names, indices = np.unique(np.array([getattr(one, key) for one in series], object), return_inverse=True)
+        columns[key] = arrays.labels(names.tolist(), indices.astype(np.int32)[picks])
+    return columns | {"level": arrays.numbers(np.array([one.level for one in series], float)[picks])}
 
 
 def _fields(rows: np.ndarray) -> dict[str, np.ndarray]:
     """Transposed a cacheful at a time, into Arrow's memory, which is reused and so costs no page faults."""
     rows = rows.reshape(-1, FIELDS)
-    fields = np.frombuffer(pa.allocate_buffer(rows.nbytes)).reshape(FIELDS, -1)
+    fields = np.frombuffer(pa.allocate_buffer(rows.nbytes)).reshape(FIELDS, len(rows))
     for start in range(0, len(rows), 2048):
         fields[:, start : start + 2048] = rows[start : start + 2048].T
     return dict(zip(ROW, fields, strict=True))
 
 
-def _messages(messages: dict[int, str], length: int) -> pa.Array:
-    places = {text: place for place, text in enumerate(dict.fromkeys(messages.values()))}
-    indices, valid = np.zeros(length, np.int32), np.zeros(length, bool)
-    indices[list(messages)], valid[list(messages)] = [places[text] for text in messages.values()], True
-    return arrays.labels(list(places) or [""], indices, valid)
-
-
 def estimates_table(
-    design: Design, segments: list[Segment], series: list[Series], rows: np.ndarray, messages: dict[int, str]
+    design: Design,
+    segments: list[Segment],
+    series: list[Series],
+    rows: np.ndarray,
+    messages: list[str],
+    notes: np.ndarray | None,
 ) -> pa.Table:
-    """`rows` is replicates by series by fields, and `messages` is keyed by the row's place in the table."""
+    """`rows` is replicates by series by fields. `notes` has the place of each row's message, or -1."""
+    notes = np.full(rows.shape[0] * rows.shape[1], -1, np.int32) if notes is None else notes.ravel()
     field = _fields(rows)
     truth, lower, upper, status = field["truth"], field["lower"], field["upper"], field["status"]
     statuses = ((status == UNDEFINED) | (status == UNDEFINED + WARNED)).view(np.int8) + 2 * (status < 0).view(np.int8)
@@ -62,12 +61,12 @@ def estimates_table(
     columns = {
         **setting_columns(design, [segment.cell for segment in segments], lengths),
         "replicate": arrays.numbers(np.repeat(replicates, len(series))),
-        **series_columns(series, len(replicates)),
+        **series_columns(series, np.tile(np.arange(len(series)), len(replicates))),
         **{name: arrays.numbers(field[name]) for name in ("truth", "estimate", "se", "lower", "upper")},
-        "covered": arrays.numbers((lower <= truth) & (truth <= upper), lower == lower),
+        "covered": arrays.numbers((lower <= truth) & (truth <= upper), (lower == lower) & (truth == truth)),
         "status": arrays.labels(STATUSES, statuses),
         **{name: arrays.numbers(field[name]) for name in ("ess", "p_value")},
-        "message": _messages(messages, len(truth)),
+        "message": arrays.labels(messages or [""], notes.clip(0), notes >= 0),
     }
     schema = pa.schema(pa.field(name, column.type, name not in NEVER_NULL) for name, column in columns.items())
     return pa.Table.from_arrays(list(columns.values()), schema=schema)

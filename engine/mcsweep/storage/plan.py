@@ -1,10 +1,13 @@
 """Plans: how the work of a study, or of an extension to it, is cut into parts. A plan never changes once written."""
 
+import base64
 import itertools
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from mcsweep.storage.design import CellKey, Design
 
@@ -28,6 +31,23 @@ class Work(NamedTuple):
     cells: list[CellKey]
 
 
+class Witness(NamedTuple):
+    """Some of one method's rows in a cell's first replicates, which any run that adds to the study must repeat."""
+
+    cell: CellKey
+    label: str
+    rows: np.ndarray
+
+    def to_json(self) -> dict[str, Any]:
+        rows = base64.b64encode(self.rows.astype("<f8").tobytes()).decode()
+        return {"cell": self.cell, "label": self.label, "shape": self.rows.shape, "rows": rows}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Witness":
+        rows = np.frombuffer(base64.b64decode(stored["rows"]), "<f8").reshape(stored["shape"])
+        return cls(tuple(stored["cell"]), stored["label"], rows)
+
+
 class Part(NamedTuple):
     plan: int
     name: str
@@ -42,13 +62,15 @@ class Part(NamedTuple):
 
 def new_work(old: Design | None, new: Design) -> list[Work]:
     """What `new` has that `old` has not."""
-    labels, known = tuple(new.by_label), set(old.cells if old else ())
-    work = [Work(labels, 0, [cell for cell in new.cells if cell not in known])]
-    if old:
-        kept = [cell for cell in new.cells if cell in known]
-        work.append(Work(tuple(label for label in labels if label not in old.by_label), 0, kept))
-        work.append(Work(tuple(label for label in labels if label in old.by_label), old.replicates, kept))
-    return [item for item in work if item.methods and item.cells and item.start < new.replicates]
+    done, everything = old.replicates_of if old else {}, tuple(new.by_label)
+    kept = tuple(label for label in everything if old and label in old.by_label)
+    added = tuple(label for label in everything if label not in kept)
+    cells: dict[tuple[tuple[str, ...], int], list[CellKey]] = {}
+    for cell, replicates in new.replicates_of.items():
+        for methods, start in [(added, 0), (kept, done[cell])] if cell in done else [(everything, 0)]:
+            if methods and start < replicates:
+                cells.setdefault((methods, start), []).append(cell)
+    return [Work(methods, start, own) for (methods, start), own in cells.items()]
 
 
 class Block(NamedTuple):
@@ -64,21 +86,30 @@ class Plan:
     number: int
     design: Design
     blocks: list[Block]
+    witnesses: list[Witness] = field(default_factory=list, compare=False)
     token: str = field(default_factory=lambda: secrets.token_hex(4))  # tells its files from an overwritten study's
 
     @classmethod
     def cut(
-        cls, number: int, design: Design, work: list[Work], costs: list[list[float]], part_seconds: float
+        cls,
+        number: int,
+        design: Design,
+        work: list[Work],
+        costs: list[list[float]],
+        part_seconds: float,
+        witnesses: list[Witness],
     ) -> "Plan":
         """Capacities are powers of two, so that a full part is one node of the tree that summaries are merged up."""
         places = {cell: place for place, cell in enumerate(design.cells)}
         part_seconds = max(part_seconds, 2 * total_seconds(design, work, costs) / MOST_PARTS)
         blocks = []
         for item, seconds in zip(work, costs, strict=True):
-            most = 2**40 if design.summary_only else PART_ROWS // len(design.series(item.methods))
-            capacities = [1 << (max(1, min(most, int(part_seconds / cost))).bit_length() - 1) for cost in seconds]
+            capacities = []
+            for cell, cost in zip(item.cells, seconds, strict=True):
+                most = 2**40 if design.summary_only else PART_ROWS // max(1, len(design.series(cell, item.methods)))
+                capacities.append(1 << (max(1, min(most, int(part_seconds / cost))).bit_length() - 1))
             blocks.append(Block(item.methods, item.start, [places[cell] for cell in item.cells], seconds, capacities))
-        return cls(number, design, blocks)
+        return cls(number, design, blocks, witnesses)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -86,12 +117,14 @@ class Plan:
             "number": self.number,
             "design": self.design.to_json(),
             "blocks": [block._asdict() for block in self.blocks],
+            "witnesses": [witness.to_json() for witness in self.witnesses],
         }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Plan":
         blocks = [Block(**block | {"methods": tuple(block["methods"])}) for block in stored["blocks"]]
-        return cls(stored["number"], Design.from_json(stored["design"]), blocks, stored["token"])
+        witnesses = list(map(Witness.from_json, stored.get("witnesses", ())))  # format 1 has none
+        return cls(stored["number"], Design.from_json(stored["design"]), blocks, witnesses, stored["token"])
 
     def parts(self) -> Iterator[Part]:
         numbers = itertools.count()
@@ -104,7 +137,7 @@ class Plan:
         segments: list[Segment] = []
         filled = seconds = 0.0
         for place, cost, capacity in zip(block.cells, block.seconds, block.capacities, strict=True):
-            for start, stop in pieces(block.start, self.design.replicates, capacity):
+            for start, stop in pieces(block.start, self.design.cell_replicates[place], capacity):
                 if filled + (stop - start) / capacity > 1:
                     yield segments, seconds
                     segments, filled, seconds = [], 0.0, 0.0
@@ -115,7 +148,7 @@ class Plan:
 
 def pieces(start: int, stop: int, size: int) -> Iterator[tuple[int, int]]:
     """A range, cut at the multiples of `size`."""
-    for first in range(start - start % size, stop, size):
+    for first in range(start - start % size, stop, size) if start < stop else ():
         yield max(first, start), min(first + size, stop)
 
 
@@ -135,4 +168,8 @@ def chunks(segments: list[Segment], size: int) -> Iterator[list[tuple[int, Segme
 
 
 def total_seconds(design: Design, work: list[Work], costs: list[list[float]]) -> float:
-    return sum((design.replicates - item.start) * sum(seconds) for item, seconds in zip(work, costs, strict=True))
+    return sum(
+        (design.replicates_of[cell] - item.start) * cost
+        for item, seconds in zip(work, costs, strict=True)
+        for cell, cost in zip(item.cells, seconds, strict=True)
+    )

@@ -12,13 +12,14 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from mcsweep.errors import InputError, RunError
 from mcsweep.storage import files
@@ -26,20 +27,18 @@ from mcsweep.storage.design import Design
 from mcsweep.storage.estimates import write_estimates
 from mcsweep.storage.files import ESTIMATES, MANIFEST, PARTS, PLAN, SUMMARY
 from mcsweep.storage.plan import Part, Plan
+from mcsweep.storage.reasons import Reason
 from mcsweep.versions import STREAM_VERSION
+
+PLANS_COVERED = "mcsweep_plans"  # in a summary's metadata
 
 
 class Tally(NamedTuple):
     """Sums over aligned runs of replicates, and the few rows at their ragged ends."""
 
-    nodes: np.ndarray  # series, first replicate, count
+    nodes: np.ndarray  # series, first replicate, count. The series of each segment's roster are numbered in turn
     sums: np.ndarray
-    loose: np.ndarray  # series, replicate
-    loose_rows: np.ndarray  # each one's row and, if there is a reference method, that method's
-
-    @classmethod
-    def joined(cls, tallies: list["Tally"]) -> "Tally":
-        return cls(*map(np.concatenate, zip(*tallies, strict=True)))
+    ragged: np.ndarray  # flat, and with the reference method's rows
 
 
 class Receipt(NamedTuple):
@@ -48,6 +47,7 @@ class Receipt(NamedTuple):
     size: int = 0
     checksum: int = 0
     changed: int = 0  # the rows' ctime, which no program can set: while it stands, the checksum need not be taken
+    reasons: Sequence[Reason] = ()
 
 
 class Outcome(NamedTuple):
@@ -89,10 +89,16 @@ class RunFolder:
         """Add the plan, unless another process has taken its number."""
         path = self._plan_path(plan.number)
         path.parent.mkdir(parents=True, exist_ok=True)
-        if plan.number:
-            self.reopen(plan.design)
         contents = _sealed(files.stamped("run", {"plan": plan.to_json()}))
         files.write_json(contents, path, self.path / PARTS, replace=False)
+
+    def summarised(self) -> int:
+        """How many plans the stored summary covers. It stays while later ones are unfinished."""
+        try:
+            stated = (pq.read_schema(self.path / SUMMARY).metadata or {}).get(PLANS_COVERED.encode())
+        except (OSError, pa.ArrowException):
+            return 0
+        return int(stated or len(files.plan_numbers(self.path)))  # format 1's covers them all
 
     def reopen(self, design: Design) -> None:
         """Stop the folder looking complete."""
@@ -100,17 +106,23 @@ class RunFolder:
         files.remove_report(self.path)
         self._write_manifest(design, {"complete": False, "timings": {}})
 
-    def close(self, design: Design, summary: pa.Table, timings: dict[str, Any]) -> None:
-        checksum = files.write_table(summary, self.path / SUMMARY)
-        self._write_manifest(design, {"complete": True, "timings": timings, "summary_checksum": checksum})
+    def close(self, plans: list[Plan], summary: pa.Table, facts: dict[str, Any]) -> None:
+        if self.summarised() != len(plans):
+            files.remove_report(self.path)
+        checksum = files.write_table(summary, self.path / SUMMARY, {PLANS_COVERED: str(len(plans))})
+        self._write_manifest(plans[-1].design, {"complete": True, **facts, "summary_checksum": checksum})
 
     def _write_manifest(self, design: Design, state: dict[str, Any]) -> None:
         files.write_json(_sealed(files.stamped("run", state | {"study": design.to_json()})), self.path / MANIFEST)
 
-    def summary(self, design: Design) -> pa.Table | None:
-        """The stored summary, if it and the manifest are whole, and are of the study as it now stands."""
+    def manifest(self, design: Design) -> dict[str, Any] | None:
+        """The stored manifest, if it is whole and of this study."""
         manifest = files.read_stamped(self.path / MANIFEST) or {}
-        if manifest == _sealed(manifest) and manifest["complete"] and Design.from_json(manifest["study"]) == design:
+        return manifest if manifest == _sealed(manifest) and Design.from_json(manifest["study"]) == design else None
+
+    def summary(self, design: Design) -> pa.Table | None:
+        """The stored summary, if it and the manifest are whole, and are of this study."""
+        if (manifest := self.manifest(design)) and manifest["complete"]:
             with suppress(OSError, InputError):
                 if files.checksum(self.path / SUMMARY) == manifest["summary_checksum"]:
                     return files.read_table(self.path / SUMMARY)
@@ -164,7 +176,7 @@ class RunFolder:
     def _read(self, part: Part) -> dict[str, io.BytesIO]:
         """Each array is read to its end before it is parsed, which is when a zip file's checksum is tested."""
         with zipfile.ZipFile(self._receipt_path(part)) as stored:
-            return {name: io.BytesIO(stored.read(f"{name}.npy")) for name in ("receipt", *Tally._fields)}
+            return {name.removesuffix(".npy"): io.BytesIO(stored.read(name)) for name in stored.namelist()}
 
     def receipt(self, part: Part) -> Receipt | None:
         """The part's receipt if it is done."""

@@ -1,7 +1,6 @@
 """The [data] tables of a study, expanded into cells."""
 
 import itertools
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,11 +8,12 @@ from typing import Any, NamedTuple
 from mcsweep.declare.declarations import Model, arguments_of
 from mcsweep.declare.settings import Setting, plain, show
 from mcsweep.errors import InputError
+from mcsweep.storage.design import Lengths
 from mcsweep.study.lookup import Lookup
-from mcsweep.study.spec import all_values, as_table, check_keys, identity, listed
+from mcsweep.study.spec import all_values, as_table, check_keys, grid_size, identity, listed
 
 MOST_CELLS = 100_000
-TOP_KEYS = ("seed", "replicates", "level", "parameters", "reference", "null")
+TOP_KEYS = ("seed", "replicates", "level", "parameters", "reference", "null", "pool")
 EXAMPLE = '[data] and then model = "genotype"'
 
 
@@ -22,6 +22,7 @@ class Cell:
     model: Model  # the study's, or its shortcut
     settings: dict[str, Any]  # all of them, defaults included
     identity: str
+    lengths: Lengths = ()  # known once the model has run
     spread: float = 0.0  # in a fit each chain is a cell, and this is how far from the centre it starts
 
 
@@ -31,6 +32,9 @@ class Grid(NamedTuple):
     settings: dict[str, Setting]
     columns: tuple[str, ...]  # the settings that the study names
     cells: dict[tuple[Any, ...], Cell]  # by their values in those columns
+
+    def describe(self, cell: Cell) -> str:
+        return describe(self.columns, map(cell.settings.get, self.columns))
 
 
 def describe(names: Any, values: Any) -> str:
@@ -49,7 +53,7 @@ def read_grid(data: Any, lookup: Lookup) -> Grid:
             raise InputError(f"the tables name two models, {model.name} and {other.name}. Run each as its own study.")
     for table in tables:
         check_keys(table, ["model", *model.settings], elsewhere=TOP_KEYS)
-    if (count := sum(math.prod(len(listed(value)) for value in table.values()) for table in tables)) > MOST_CELLS:
+    if (count := sum(grid_size(table, model.settings) for table in tables)) > MOST_CELLS:
         raise InputError(f"the grid has {count:,} cells, and the limit is {MOST_CELLS:,}. Split the study.")
     settings = {
         name: setting.typed_by(value for table in tables if name in table for value in listed(table[name]))
@@ -59,7 +63,7 @@ def read_grid(data: Any, lookup: Lookup) -> Grid:
     cells: dict[tuple[Any, ...], Cell] = {}
     for table in tables:
         for values in _points(model, settings, table):
-            cell = Cell(_drawn_by(model, values), values, identity(model.name, values, settings))
+            cell = Cell(_drawn_by(model, values, settings), values, identity(model.name, values, settings))
             cells.setdefault(tuple(values[name] for name in columns), cell)
     return Grid(model, reference, settings, columns, cells)
 
@@ -82,12 +86,12 @@ def _points(model: Model, settings: Mapping[str, Setting], table: dict[str, Any]
     return points
 
 
-def _drawn_by(model: Model, values: dict[str, Any]) -> Model:
+def _drawn_by(model: Model, values: dict[str, Any], settings: Mapping[str, Setting]) -> Model:
     if not (model.shortcut and values["draw"] == "statistics"):
         return model
     taken = {"draw", *arguments_of(model.shortcut.function), *(arguments_of(model.prepare) if model.prepare else ())}
     for name, value in values.items():
-        if name not in taken and value != model.settings[name].default:
+        if name not in taken and value != settings[name].default_value:
             raise InputError(
                 f'draw = "statistics" cannot be used with {name} = {show(value)}, since the statistics then have no '
                 f'exact law. Use draw = "observations", or leave {name} at its default.'

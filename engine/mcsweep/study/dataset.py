@@ -1,39 +1,42 @@
-"""A fit's [data] table: its columns read, incomplete rows left out, and the intercept and covariates regressed out."""
+"""A fit's [data] table: its columns read, incomplete rows left out, and the residuals for least squares."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcsweep.declare.declarations import ENGINE_ARGUMENTS
-from mcsweep.declare.settings import Setting, show
+from mcsweep.declare.settings import Setting, is_list, show
 from mcsweep.errors import InputError, located
 from mcsweep.inputs import number_types, read_columns
 from mcsweep.messages import count
 from mcsweep.storage.arrays import as_floats
-from mcsweep.study.spec import Spec, all_values, check_keys, is_list, listed, one_value
+from mcsweep.study.spec import Spec, all_values, check_keys, listed, one_value
 
 FIT_KEYS = ("seed", "level", "chains")
+REGRESSION_KEYS = ("intercept", "covariates")
 COLLINEAR = 1e-11  # the share of a column's length that must be left when the ones before it are regressed out
 ROUNDING = 1e-15  # the share of a value that may be rounding error
 
 
 class Dataset(NamedTuple):
     values: dict[str, np.ndarray]  # by the names that methods ask for
-    flat_priors: int  # how many columns were regressed out of x and y
+    residuals: Sequence[np.ndarray]  # x and y, less their fits on the intercept and covariates
+    flat_priors: int  # how many columns those are
     description: dict[str, Any]
 
 
-def read_dataset(table: dict[str, Any], data: Any, spec: Spec, asked: list[str]) -> Dataset:
-    roles = [name for name in dict.fromkeys(["y", "x", *asked]) if name not in (*ENGINE_ARGUMENTS, "flat_priors")]
-    check_keys(table, ["file", "intercept", "covariates", *roles], elsewhere=FIT_KEYS)
+def read_dataset(table: dict[str, Any], data: Any, spec: Spec, asked: list[str], reduced: bool) -> Dataset:
+    """`asked` is what the methods take. The residuals are wanted only if one of them has the data `reduced`."""
+    roles = [name for name in dict.fromkeys(["y", "x", *asked]) if name not in (*ENGINE_ARGUMENTS, *REGRESSION_KEYS)]
+    check_keys(table, ["file", *REGRESSION_KEYS, *roles], elsewhere=FIT_KEYS)
     if "y" not in table and ("y" in asked or "x" in table or not table.keys() & set(roles)):
         raise InputError('y is missing. Name the column to analyse: y = "wing_length".')
     if "x" in table and "intercept" not in table:
         raise InputError(
             "with x, a fit must say whether there is an intercept. Add intercept = true or intercept = false."
         )
-    for key in table.keys() & {"intercept", "covariates"} if "x" not in table else ():
+    for key in table.keys() & {*REGRESSION_KEYS} if "x" not in table else ():
         raise InputError(f"{key} = {show(table[key])} has no effect without x. Add x, or remove {key}.")
     intercept = one_value(table, Setting("intercept", bool, False))
     covariates = all_values(table, Setting("covariates", str)) if len(listed(table.get("covariates", []))) else []
@@ -65,10 +68,13 @@ def read_dataset(table: dict[str, Any], data: Any, spec: Spec, asked: list[str])
             raise InputError(
                 f"{count(rows, 'complete row')} ({dropped:,} left out) are too few. This fit needs {flat_priors + 2}."
             )
-        if "x" in names:
-            values["x"], values["y"] = _residualised(columns, names["x"], names["y"], covariates, intercept)
-        elif "y" in names:
+        if "y" in names and "x" not in names:
             values["x"] = np.ones(rows)
+        if "covariates" in asked:
+            values["covariates"] = np.column_stack([np.empty((rows, 0)), *map(columns.__getitem__, covariates)])
+        residuals = [values[role] for role in "xy" if role in values]
+        if reduced and "x" in names:
+            residuals = _residualised(columns, names["x"], names["y"], covariates, intercept)
     regression = {"intercept": intercept, "covariates": covariates} if "x" in names else {}
     description = {
         "file": place if is_path else None,
@@ -77,7 +83,7 @@ def read_dataset(table: dict[str, Any], data: Any, spec: Spec, asked: list[str])
         "rows": rows,
         "rows_left_out": dropped,
     }
-    return Dataset(values, flat_priors, description)
+    return Dataset(values, residuals, flat_priors, description)
 
 
 def _complete_rows(columns: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], int]:

@@ -7,12 +7,13 @@ import numpy as np
 from mcsweep.declare.declarations import Model, arguments_of
 from mcsweep.declare.settings import Bounds, Setting
 from mcsweep.errors import InputError, located
+from mcsweep.models.regression import Regression, least_squares
 from mcsweep.study.cells import Cell, Grid
 from mcsweep.study.dataset import FIT_KEYS, Dataset, read_dataset
+from mcsweep.study.entries import method_tables, read_entries
 from mcsweep.study.lookup import Lookup
 from mcsweep.study.spec import SEED, Spec, as_table, check_keys, one_value, read_levels
 from mcsweep.study.study import Study
-from mcsweep.study.variants import method_tables, read_variants
 
 CHAINS = Setting("chains", int, 4, bounds=Bounds(at_least=1, at_most=1000))
 
@@ -30,20 +31,34 @@ def read_fit(spec: Spec, data: Any) -> tuple[Study, Dataset]:
     random = any(method.sweep for method in methods) or "rng" in asked
     seed = one_value(table, SEED) if random or "seed" in table else 0
     columns = as_table(table.get("data"), "[data]", '[data] and then file = "midge.csv" and y = "wing_length"')
+    reduced = any(method.statistics is least_squares for method in methods)
     with located("[data]"):
-        dataset = read_dataset(columns, data, spec, asked)
-    values = {"n": dataset.description["rows"] - dataset.flat_priors, "flat_priors": dataset.flat_priors}
+        dataset = read_dataset(columns, data, spec, asked, reduced)
+    values = {"n": dataset.description["rows"], "intercept": dataset.description.get("intercept", False)}
     values = {name: value for name, value in values.items() if name not in dataset.values}
-    settings = {name: Setting(name, int) for name in values}
+    settings = {name: Setting(name, type(value)) for name, value in values.items()}
+    given = dataset.values | ({"stats": _statistics(dataset)} if reduced else {})
 
-    def data_as_read() -> tuple[np.ndarray, ...]:
-        return tuple(dataset.values.values())
+    def data_as_read() -> tuple[Any, ...]:
+        return tuple(given.values())
 
-    aliases = {"coefficient": "beta" if "x" in columns else "theta"}
     model = Model(
-        function=data_as_read, settings=settings, compiled=False, data=tuple(dataset.values), truth=(), aliases=aliases
+        function=data_as_read,
+        settings=settings,
+        statistics=least_squares if reduced else None,
+        compiled=False,
+        data=tuple(given),
+        truth=(),
+        aliases={"coefficient": "beta" if "x" in columns else "theta"},
+        is_real=True,
     )
     spreads = np.linspace(-1, 1, chains) if chains > 1 else [0.0]
-    cells = {(chain,): Cell(model, values, "fit", float(spread)) for chain, spread in enumerate(spreads)}
+    cells = {(chain,): Cell(model, values, "fit", spread=float(spread)) for chain, spread in enumerate(spreads)}
     grid = Grid(model, None, settings, (), cells)
-    return Study(seed, 1, levels, grid, read_variants(tables, grid, levels, fitting=True)), dataset
+    return Study(seed, 1, levels, grid, read_entries(tables, grid, levels, fitting=True)), dataset
+
+
+def _statistics(dataset: Dataset) -> Regression:
+    """The intercept and covariates have flat priors, so each takes one degree of freedom."""
+    stats = least_squares(*dataset.residuals)
+    return stats._replace(n=stats.n - dataset.flat_priors)

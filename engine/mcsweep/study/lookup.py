@@ -1,24 +1,39 @@
 """From a name in a study to the model or method that it means."""
 
 import importlib
+import inspect
 import sys
+import threading
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
-from mcsweep.declare.declarations import Method, Model
+from mcsweep.declare.declarations import Function, Method, Model
+from mcsweep.declare.late_imports import late_imports
 from mcsweep.declare.settings import show
-from mcsweep.declare.source import Digest, is_users, package_of
+from mcsweep.declare.source import Digest, is_builtin, is_users, package_of
 from mcsweep.errors import InputError, suggest
-from mcsweep.methods.bayes import bayes_conjugate, bayes_known
-from mcsweep.methods.gibbs import gibbs, gibbs_hierarchical
-from mcsweep.methods.mle import mle
-from mcsweep.models.linear import genotype, normal_mean
 
-BUILT_IN = (genotype, normal_mean, mle, bayes_known, bayes_conjugate, gibbs, gibbs_hierarchical)
 Kind = TypeVar("Kind", Model, Method)
+_PATHS_BEFORE: list[list[str]] = []  # one for each command that is running
+_PATHS_LOCK = threading.Lock()
+
+
+@contextmanager
+def restoring_imports() -> Iterator[None]:
+    """A study's folder is on sys.path while commands run, for its code to import from. The last takes it off."""
+    with _PATHS_LOCK:
+        _PATHS_BEFORE.append(sys.path.copy())
+    try:
+        yield
+    finally:
+        with _PATHS_LOCK:
+            before = _PATHS_BEFORE.pop()
+            if not _PATHS_BEFORE:
+                sys.path[:] = before
 
 
 class Lookup:
@@ -33,20 +48,16 @@ class Lookup:
         noun = kind.__name__.lower()
         if isinstance(reference, kind):
             _forget_late_imports(reference)
-            return reference, reference.name if reference in BUILT_IN else None
+            return reference, reference.name if is_builtin(reference.function) else None
         if not isinstance(reference, str):
             shown = getattr(reference, "__name__", None) or show(reference)
             raise InputError(f"{shown} is not a {noun}. Give a name, or a function declared with @mcsweep.{noun}(...).")
         place, _, name = reference.rpartition(":")
-        if place.endswith(".py"):
-            path = (self.folder / Path(place).expanduser()).resolve()
-            namespace, reference = vars(self._run_file(path)), f"{path}:{name}"
-        else:
-            namespace = vars(_import(place)) if place else {declared.name: declared for declared in BUILT_IN}
+        namespace, found_at = self._namespace(place)
         choices = {key: value for key, value in namespace.items() if isinstance(value, kind)}
         if name in choices:
             _forget_late_imports(choices[name])
-            return choices[name], reference
+            return choices[name], f"{found_at}:{name}" if place else name
         if place and name in namespace:
             raise InputError(f"{name} in {place} is not a {noun}. Declare it with @mcsweep.{noun}(...).")
         where = (
@@ -55,6 +66,23 @@ class Lookup:
             else f'built in. {suggest(name, choices)} Name your own as "file.py:name".'
         )
         raise InputError(f"no {noun} {name!r} is {where}")
+
+    def find_function(self, reference: Any) -> Function:
+        if inspect.isfunction(reference):
+            return reference
+        place, _, name = reference.rpartition(":") if isinstance(reference, str) else ("", "", "")
+        if not place:
+            raise InputError(f'{show(reference)} is not a function. Give one, or name it as "file.py:name".')
+        choices = {key: value for key, value in self._namespace(place)[0].items() if inspect.isfunction(value)}
+        if name not in choices:
+            raise InputError(f"no function {name!r} is in {place}. {suggest(name, choices)}")
+        return choices[name]
+
+    def _namespace(self, place: str) -> tuple[dict[str, Any], str]:
+        if place.endswith(".py"):
+            path = (self.folder / Path(place).expanduser()).resolve()
+            return vars(self._run_file(path)), str(path)
+        return vars(_import(place or "mcsweep.built_ins")), place
 
     def _run_file(self, path: Path) -> ModuleType:
         """Run a file afresh, with the modules beside it that it imports, so that an edit is never missed."""
@@ -91,9 +119,9 @@ def _unload(names: Iterable[str]) -> dict[str, ModuleType]:
 
 
 def _forget_late_imports(declared: Model | Method) -> None:
-    """What a function imports when called is digested from its file, so it must also be run from its file."""
-    if declared not in BUILT_IN:
-        _unload(Digest(declared).late_imports.keys() - {package_of(declared.function)})
+    """What a function imports when called must be read afresh too."""
+    if not is_builtin(declared.function):
+        _unload(late_imports(Digest(declared).functions).keys() - {package_of(declared.function)})
 
 
 def _import(name: str) -> ModuleType:

@@ -1,14 +1,13 @@
 """Reading a study or fit file, and the checks that all their tables share."""
 
+import math
 import os
 import tomllib
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from mcsweep.declare.settings import REQUIRED, Bounds, Setting, plain, show
+from mcsweep.declare.settings import REQUIRED, Bounds, Setting, is_list, plain, show
 from mcsweep.errors import InputError, suggest
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -59,10 +58,6 @@ def check_keys(table: Mapping[str, Any], known: Collection[str], elsewhere: Coll
             raise InputError(f"the key {key!r} is not known. {advice}")
 
 
-def is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple | range) or (isinstance(value, np.ndarray) and value.ndim > 0)
-
-
 def listed(value: Any) -> Any:
     return value if is_list(value) else [value]
 
@@ -72,12 +67,18 @@ def one_value(table: Mapping[str, Any], setting: Setting) -> Any:
         return setting.checked(table[setting.name])
     if setting.default is REQUIRED:
         raise InputError(f"{setting.name} is missing, and has no default. Add a line `{setting.name} = ...`.")
-    return setting.default if setting.default is None or not setting.kind else setting.kind(setting.default)
+    return setting.default_value
+
+
+def grid_size(table: Mapping[str, Any], settings: Mapping[str, Setting]) -> int:
+    """How many combinations a table's lists make."""
+    axes = (settings.get(key, Setting(key)).axis(value) for key, value in table.items())
+    return math.prod(len(axis) for axis in axes if axis is not None)
 
 
 def all_values(table: Mapping[str, Any], setting: Setting) -> list[Any]:
     """The values of a setting that may be a list."""
-    if not is_list(given := table.get(setting.name, "")):
+    if (given := setting.axis(table.get(setting.name))) is None:
         return [one_value(table, setting)]
     if not len(given):
         raise InputError(f"{setting.name} = [] is empty. Give at least one value.")
@@ -98,5 +99,5 @@ def read_levels(table: Mapping[str, Any]) -> tuple[float, ...]:
 
 def identity(name: str, values: Mapping[str, Any], settings: Mapping[str, Setting]) -> str:
     """What seeds a model's or a method's streams. Defaults are left out, so adding a setting keeps old streams."""
-    changed = sorted((key, plain(value)) for key, value in values.items() if value != settings[key].default)
+    changed = sorted((key, plain(value)) for key, value in values.items() if value != settings[key].default_value)
     return f"{name}{changed}"

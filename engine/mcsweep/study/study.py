@@ -1,22 +1,29 @@
 """A whole study, checked."""
 
-from collections.abc import Iterable
+import inspect
+import re
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from mcsweep.declare.declarations import Declaration
-from mcsweep.declare.settings import Bounds, Setting, show
-from mcsweep.declare.source import Digest, is_builtin
+from mcsweep.columns import ESTIMATE_COLUMNS
+from mcsweep.declare.declarations import TEST, Declaration, Function, arguments_of
+from mcsweep.declare.settings import Bounds, Setting, is_list, show
 from mcsweep.errors import InputError, located, suggest
-from mcsweep.storage.design import Design, MethodDesign
+from mcsweep.measures import is_output_column
+from mcsweep.storage.design import element, vector_of
 from mcsweep.study.cells import TOP_KEYS, Grid, read_grid
+from mcsweep.study.entries import Entry, method_tables, read_entries
 from mcsweep.study.lookup import Lookup
 from mcsweep.study.spec import SEED, Spec, all_values, as_table, check_keys, one_value, read_levels
-from mcsweep.study.variants import Variant, method_tables, read_variants
 
 REPLICATES = Setting("replicates", int, bounds=Bounds(at_least=1, at_most=10**12))
-MOST_SUMMARY_ROWS = 1_000_000
+MOST_MEASURES = 30
+MEASURE_COLUMNS = tuple(name for name in ESTIMATE_COLUMNS if name not in ("status", "message"))
+
+
+class OwnMeasure(NamedTuple):
+    function: Function
+    columns: tuple[str, ...]  # that it takes
 
 
 @dataclass(eq=False)
@@ -25,96 +32,114 @@ class Study:
     replicates: int
     levels: tuple[float, ...]
     grid: Grid
-    variants: dict[str, Variant]
+    entries: dict[str, Entry]
     reference: str | None = None
     null: dict[str, float] = field(default_factory=dict)
     summary_only: bool = False
+    pool: list[str] = field(default_factory=list)
+    measures: dict[str, OwnMeasure] = field(default_factory=dict)
 
     @property
     def declarations(self) -> list[Declaration]:
-        return [self.grid.model, *(variant.method for variant in self.variants.values())]
-
-    def is_compiled(self, labels: Iterable[str]) -> bool:
-        return self.grid.model.compiled and all(self.variants[label].method.compiled for label in labels)
-
-    @property
-    def method_designs(self) -> list[MethodDesign]:
-        codes = {method: _code(method) for method in {variant.method for variant in self.variants.values()}}
-        return [
-            MethodDesign(v.label, v.method.name, v.reference, codes[v.method], _by_key(v), v.varied, list(v.parameters))
-            for v in self.variants.values()
-        ]
-
-    @cached_property
-    def design(self) -> Design:
-        """The study as plain data, which is all that storage and analysis know of it."""
-        return Design(
-            seed=self.seed,
-            replicates=self.replicates,
-            levels=list(self.levels),
-            reference=self.reference,
-            null=self.null,
-            summary_only=self.summary_only,
-            model=self.grid.model.name,
-            model_reference=self.grid.reference,
-            model_code=_code(self.grid.model),
-            columns={name: getattr(self.grid.settings[name].kind, "__name__", "") for name in self.grid.columns},
-            cells=list(self.grid.cells),
-            methods=self.method_designs,
-        )
-
-
-def _by_key(variant: Variant) -> dict[str, Any]:
-    return {variant.kinds[argument].name: value for argument, value in variant.settings.items()}
-
-
-def _code(declared: Declaration) -> str | None:
-    return None if is_builtin(declared.function) else Digest(declared).hex
+        return list(dict.fromkeys([self.grid.model, *(entry.method for entry in self.entries.values())]))
 
 
 def read_study(spec: Spec, summary_only: bool = False) -> Study:
     table, lookup = spec.table, Lookup(spec.folder)
-    check_keys(table, [*TOP_KEYS, "data", "methods"])
+    check_keys(table, [*TOP_KEYS, "data", "methods", "measures"])
     with located("[data]"):
         grid = read_grid(table.get("data"), lookup)
     levels = read_levels(table)
-    variants = read_variants(method_tables(table.get("methods"), lookup), grid, levels, fitting=False)
-    _choose_parameters(table, grid, variants)
-    reference = one_value(table, Setting("reference", str, None, optional=True, choices=tuple(variants)))
-    rows = len(grid.cells) * len(levels) * sum(len(variant.parameters) for variant in variants.values())
-    if rows > MOST_SUMMARY_ROWS:
-        raise InputError(
-            f"the summary would have {rows:,} rows, and the limit is {MOST_SUMMARY_ROWS:,}. Split the study."
-        )
-    seed, replicates = one_value(table, SEED), one_value(table, REPLICATES)
-    return Study(seed, replicates, levels, grid, variants, reference, _null(table, grid, variants), summary_only)
+    entries = read_entries(method_tables(table.get("methods"), lookup), grid, levels, fitting=False)
+    _choose_parameters(table, grid, entries)
+    methods = tuple(name for entry in entries.values() for name in entry.design.methods)
+    if len(set(methods)) < len(methods):
+        raise InputError(f"two methods would be labelled {max(methods, key=methods.count)!r}. Rename one.")
+    vectors = tuple(name for name in _estimated(entries) if name in grid.model.truth)
+    with located("[measures]"):
+        measures = read_measures(table.get("measures"), lookup, (*MEASURE_COLUMNS, *grid.settings))
+    return Study(
+        seed=one_value(table, SEED),
+        replicates=one_value(table, REPLICATES),
+        levels=levels,
+        grid=grid,
+        entries=entries,
+        reference=one_value(table, Setting("reference", str, None, optional=True, choices=methods)),
+        null=_null(table, grid, entries),
+        summary_only=summary_only,
+        pool=sorted(all_values(table, Setting("pool", str, choices=vectors))) if table.get("pool") else [],
+        measures=measures,
+    )
 
 
-def _estimated(variants: dict[str, Variant]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for variant in variants.values() for name in variant.parameters))
+def _estimated(entries: dict[str, Entry]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(vector_of(name) for entry in entries.values() for name in entry.parameters))
 
 
-def _choose_parameters(table: dict[str, Any], grid: Grid, variants: dict[str, Variant]) -> None:
-    wanted = list(_estimated(variants))
+def _checked_parameter(name: Any, known: tuple[str, ...]) -> str:
+    """A name, or an element such as beta[1]."""
+    found = re.fullmatch(r"(\w+)\[\s*(\d{1,9})\s*\]", name) if isinstance(name, str) else None
+    vector = Setting("parameters", str, choices=known).checked(found[1] if found else name)
+    return element(vector, int(found[2])) if found else vector
+
+
+def _choose_parameters(table: dict[str, Any], grid: Grid, entries: dict[str, Entry]) -> None:
+    wanted = list(known := _estimated(entries))
     if table.get("parameters") is not None:
-        wanted = all_values(table, Setting("parameters", str, choices=tuple(wanted)))
-    for variant in variants.values():
-        estimated = list(variant.parameters)
-        variant.parameters = {name: place for name, place in variant.parameters.items() if name in wanted}
-        if not variant.parameters:
+        wanted = [_checked_parameter(name, known) for name in all_values(table, Setting("parameters", str))]
+    by_vector: dict[str, list[str]] = {}
+    for name in sorted(wanted):
+        by_vector.setdefault(vector_of(name), []).append(name)
+    for entry in entries.values():
+        estimated, extras = entry.parameters, entry.method.extras
+        entry.parameters = [name for vector in estimated for name in by_vector.get(vector, ())]
+        if not entry.parameters:
             raise InputError(
-                f"{variant.label} estimates {', '.join(estimated)}, so with parameters = {show(wanted)} it would "
+                f"{entry.label} estimates {', '.join(estimated)}, so with parameters = {show(wanted)} it would "
                 "have no effect. Remove the method, or list one of its parameters."
             )
-        for name in variant.parameters.keys() - set(grid.model.truth):
+        for name in {*map(vector_of, entry.parameters)} - {*grid.model.truth, *extras, TEST}:
             raise InputError(
-                f"{variant.label} estimates {name!r}, for which {grid.model.name} gives no true value. "
+                f"{entry.label} estimates {name!r}, for which {grid.model.name} gives no true value. "
                 f"{suggest(name, grid.model.truth)} Or leave it out with parameters = [...]."
+            )
+        for name in {*extras} & {*grid.model.truth, *grid.model.aliases}:
+            raise InputError(
+                f"{entry.label} has the extra {name!r}, which is a truth of {grid.model.name}. Make it a parameter, or "
+                "rename it."
             )
 
 
-def _null(table: dict[str, Any], grid: Grid, variants: dict[str, Variant]) -> dict[str, float]:
+def _null(table: dict[str, Any], grid: Grid, entries: dict[str, Entry]) -> dict[str, float]:
+    """By parameter or element. A list gives each element's."""
     given = as_table(table.get("null", {}), "null", "null = { beta = 0 }")
     with located("null"):
-        check_keys(given, _estimated(variants))
-        return {name: Setting(name, float).checked(value) for name, value in (grid.model.null | given).items()}
+        check_keys(dict.fromkeys(map(vector_of, given)), _estimated(entries))
+        null = {}
+        for name, value in ({k: v for k, v in grid.model.null.items() if vector_of(k) not in given} | given).items():
+            name = _checked_parameter(name, (vector_of(name),))
+            values = {element(name, j): item for j, item in enumerate(value)} if is_list(value) else {name: value}
+            null |= {key: Setting(key, float).checked(item) for key, item in values.items()}
+        return null
+
+
+def read_measures(given: Any, lookup: Lookup, columns: tuple[str, ...]) -> dict[str, OwnMeasure]:
+    """The user's own measures, which may take these columns."""
+    table = as_table({} if given is None else given, "measures", '[measures] and then narrow = "file.py:narrow"')
+    if len(table) > MOST_MEASURES:
+        raise InputError(f"there are {len(table)} measures, and the limit is {MOST_MEASURES}. Give fewer.")
+    measures, taken = {}, {name.lower() for name in columns}
+    for name in sorted(table, key=str):
+        own = {f"{name}".lower(), f"{name}_mcse".lower()}
+        if not str(name).isidentifier() or own & taken or any(map(is_output_column, own)):
+            raise InputError(f"{name!r} cannot name a column of the summary, or names another already. Rename it.")
+        taken |= own
+        function = lookup.find_function(table[name])
+        arguments = inspect.signature(function).parameters
+        for argument in arguments.values():
+            if argument.name not in columns and argument.default is argument.empty:
+                raise InputError(
+                    f"{name} takes {argument.name}, which is not a column of a row. {suggest(argument.name, columns)}"
+                )
+        measures[name] = OwnMeasure(function, tuple(column for column in arguments_of(function) if column in columns))
+    return measures

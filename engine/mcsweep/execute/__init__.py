@@ -1,0 +1,1 @@
+"""Replicates of a program into rows, in this process."""

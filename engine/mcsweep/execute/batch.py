@@ -1,0 +1,120 @@
+"""The rows of some replicates, and what went wrong in them."""
+
+import linecache
+import traceback
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcsweep.columns import ERROR, ESTIMATE, STATUS, TRUTH, UNDEFINED, WARNED
+from mcsweep.declare.source import ENGINE
+from mcsweep.errors import SurroundingsError, WrongShape
+from mcsweep.kernels.writers import explained
+from mcsweep.program.rows import Rows
+from mcsweep.program.stages import Role, Stage
+from mcsweep.storage import reasons
+
+NO_PROBLEM = -1
+LACKS = (ImportError, MemoryError, OSError)
+Values = dict[str, Any]  # what a replicate's stages gave, by key
+
+
+class Problem(NamedTuple):
+    stage: Stage
+    error: BaseException  # the first one with this text
+    text: str
+    is_warning: bool
+
+    @property
+    def is_fatal(self) -> bool:
+        """Whether the fault is the surroundings', or was raised from one that is. A time limit is the method's own."""
+        error: BaseException | None = None if self.is_warning else self.error
+        while error is not None and (not isinstance(error, LACKS) or isinstance(error, TimeoutError)):
+            error = error.__cause__ if error.__cause__ is not error else None
+        return error is not None
+
+    @property
+    def traceback(self) -> str:
+        """Without the engine's frames. Compiled code has at most the line that raised."""
+        linecache.checkcache()  # the file may have been edited since it was last read
+        report = traceback.TracebackException.from_exception(self.error)
+        frames = [frame for frame in report.stack if not frame.filename.startswith(str(ENGINE))]
+        code = self.stage.function.__code__
+        report.stack = traceback.StackSummary.from_list(
+            frames or [(code.co_filename, code.co_firstlineno, code.co_name, None)]
+        )
+        return "".join(report.format()).rstrip()
+
+
+@dataclass
+class Batch:
+    layout: Rows
+    rows: np.ndarray  # slots by series by fields
+    values: list[Values] | None = None  # each slot's, if they are wanted
+    problems: list[Problem] = field(default_factory=list)
+    slots_of: list[list[Any]] = field(default_factory=list)  # for each problem: slots, or arrays of them
+    notes: np.ndarray | None = None  # slots by series: the problem whose text is the row's message
+    _places: dict[Any, int] = field(default_factory=dict)
+
+    def report(self, stage: Stage, slots: Any, error: BaseException, is_warning: bool = False) -> None:
+        """Note a stage's failure or warning in one slot or in an array of them. `finish` marks the rows."""
+        if isinstance(error, WrongShape) and len(error.args) > 1:
+            error = explained(error, stage.function.__name__, stage.outputs)
+        text = f"{type(error).__name__}: {error}".removesuffix(": ")
+        is_warning = is_warning or (stage.role is Role.CHECK and isinstance(error, Warning))
+        place = self._places.setdefault((stage, text, is_warning), len(self.problems))
+        if place == len(self.problems):
+            self.problems.append(Problem(stage, error, text, is_warning))
+            self.slots_of.append([])
+        self.slots_of[place].append(slots)
+
+    def slots(self, place: int) -> np.ndarray:
+        own = self.slots_of[place]
+        return np.array(own) if isinstance(own[0], int) else np.concatenate(own)
+
+    def finish(self) -> None:
+        """A row without a finite truth is undefined. A row keeps its error, or else its earliest stage's warning."""
+        rows, expected = self.rows, self.layout.with_truth
+        slots, places = np.nonzero(~np.isfinite(rows[:, expected, TRUTH]))
+        rows[slots, expected[places]] = [np.nan] * STATUS + [UNDEFINED]
+        self.notes = np.full(rows.shape[:2], NO_PROBLEM, np.int32) if self.problems else None
+        order = list(Role)
+        for place, problem in sorted(
+            enumerate(self.problems), key=lambda item: (not item[1].is_warning, -order.index(item[1].stage.role))
+        ):
+            assert self.notes is not None
+            spoilt = self.slots(place)[:, None], self.layout.of[problem.stage]
+            self.notes[spoilt] = place
+            if problem.is_warning:
+                rows[*spoilt, STATUS] = rows[*spoilt, STATUS] % WARNED + WARNED
+            else:
+                rows[*spoilt, TRUTH if problem.stage.role is Role.MODEL else ESTIMATE : STATUS] = np.nan
+                rows[*spoilt, STATUS] = ERROR
+
+    def raise_if_fatal(self) -> None:
+        for problem in self.problems:
+            if problem.is_fatal:
+                raise SurroundingsError(
+                    f"{problem.stage} lacks a file, a module or memory, which is no failure of a replicate, so the run "
+                    f"has stopped. Finished parts are kept: mend this, and run it again.\n{problem.traceback}"
+                )
+
+    def count_reasons(self, counts: reasons.Reasons, width: int) -> None:
+        """Why replicates failed, among the first `width` series."""
+        for place, problem in enumerate(self.problems):
+            if not problem.is_warning and (self.layout.of[problem.stage] < width).any():
+                counts.add(str(problem.stage), problem.text, len(self.slots(place)))
+        status = self.rows[:, :width, STATUS]
+        slots, places = np.nonzero((status == UNDEFINED) | (status == UNDEFINED + WARNED) if self.problems else status)
+        methods = [one.method for one in self.layout.series] if len(slots) else []
+        names, numbers = np.unique(np.array(methods, object), return_inverse=True)
+        for number, count in enumerate(
+            np.bincount(np.unique(slots * len(names) + numbers[places]) % max(1, len(names)))
+        ):
+            if count:
+                counts.add(f"{Role.METHOD.value} {names[number]}", reasons.UNDEFINED, int(count))
+
+    @property
+    def messages(self) -> list[str]:
+        return [problem.text for problem in self.problems]

@@ -1,0 +1,260 @@
+"""Compiled stages as the driver's tables, and the call of the driver."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from mcsweep.execute.batch import Batch, Values
+from mcsweep.execute.compiling import Compiler, Kernel
+from mcsweep.kernels import chains
+from mcsweep.kernels.driver import CALL, ERROR_CODES, JOB, NO_ERROR, OUTPUT, Call, Job, Output, release_record, run_tile
+from mcsweep.kernels.intervals import MEMO_SIZE
+from mcsweep.kernels.parallel import run_tasks
+from mcsweep.kernels.writers import form_of, write_truth, writer_for
+from mcsweep.native.packing import owner_offsets, reader, size_of, to_words, writer
+from mcsweep.native.returns import RESULT_CLASSES
+from mcsweep.native.routines import exception_of
+from mcsweep.program.rows import Rows
+from mcsweep.program.stages import Role, Source, Stage
+from mcsweep.random.lanes import LANES
+from mcsweep.random.streams import KEY_WORDS
+from mcsweep.study.cells import Cell
+
+Range = tuple[Cell, int, int]
+ALIGNMENT = 16  # words: threads must not share a cache line, or the line beside it
+
+
+def _aligned(size: int) -> int:
+    return -(-size // ALIGNMENT) * ALIGNMENT
+
+
+class Pipeline:
+    """`example` is a cell whose prepared values have the types that all the cells' have.
+
+    If it is a whole program's stages it takes any number of replicates. Otherwise Python gives it values, of the types
+    in `given`, and a call does at most one tile, whose values last for `read`.
+    """
+
+    def __init__(
+        self, compiler: Compiler, stages: Sequence[Stage], example: Cell, layout: Rows, given: dict[str, Any] | None
+    ) -> None:
+        study, self._whole = compiler.constants.study, given is None
+        self._constants, self._layout, self._levels = compiler.constants, layout, np.array(study.levels)
+        self._width = min(LANES, study.replicates * len(study.grid.cells))
+        self._write_given = writer(types.Tuple(list((given or {}).values())))
+        self._kept: list[Any] = []  # what the tables point at
+        self._kinds: dict[str, Any] = {}  # of the values in a record
+        self._offsets: dict[str, int] = {}
+        self._record_size = ERROR_CODES + len(stages)
+        for key, kind in (given or {}).items():
+            self._reserve(key, kind)
+        self._kernels = {stage: self._add(compiler, stage, example) for stage in stages}
+        made = {
+            key: list(owner_offsets(self._kinds[key], at))
+            for key, at in self._offsets.items()
+            if key not in (given or ())
+        }
+        self._owners = np.array([offset for offsets in made.values() for offset in offsets], np.int64)
+
+        with_arrays = [s for s in stages if any(map(made.get, [*s.gives, *s.links(Source.VALUE)]))]
+        early = [stage for stage in stages if stage in with_arrays or (with_arrays and not stage.entry)]
+        self._stages, self._early_count = early + [stage for stage in stages if stage not in early], len(early)
+        self._unchanging: dict[Stage, list[int]] = {}  # the constants of stages that take nothing from the cell
+        self._stated_words = cache(lambda kind, port, stated: to_words(kind, port.argument(stated), self._kept))
+        self._table = self._lay_out()
+        self._scratch, self._last_count = np.empty((0, 0)), 0
+
+    def _reserve(self, key: str, kind: Any) -> None:
+        self._kinds[key], self._offsets[key] = kind, self._record_size
+        self._record_size += size_of(kind)
+
+    def _add(self, compiler: Compiler, stage: Stage, example: Cell) -> Kernel:
+        kernel = compiler.kernel(stage, example, self._kinds)
+        if stage.role is not Role.METHOD:
+            for key, kind in zip(stage.gives, kernel.members, strict=False):
+                self._reserve(key, kind)
+        elif not (self._whole or stage.is_sampler):
+            self._reserve(stage.gives[0], types.Tuple(kernel.members))
+        return kernel
+
+    def _lay_out(self) -> np.ndarray:
+        """The table of calls. A thread's scratch is a tile's records, the rows' memos, samplers' buffers and draws."""
+        error_at = {stage: ERROR_CODES + index for index, stage in enumerate(self._stages)}
+        memos_at = _aligned(LANES * self._record_size)
+        buffers_at = _aligned(memos_at + MEMO_SIZE * len(self._layout.series))
+        buffers = [kernel.chain_buffer.size for kernel in self._kernels.values() if kernel.chain_buffer]
+        shared_draws_at = end = buffers_at + sum(map(_aligned, buffers))
+        self._draws_at: dict[Stage, int] = {}
+        table, constants_at = [], 0
+        for stage in self._stages:
+            kernel, buffer_at, described = self._kernels[stage], memos_at, None
+            if kernel.chain_buffer:
+                self._draws_at[stage] = shared_draws_at if self._whole else end
+                end = max(end, _aligned(self._draws_at[stage] + math.prod(self._draws_shape(stage, self._width))))
+                buffer_at, buffers_at = buffers_at, buffers_at + _aligned(kernel.chain_buffer.size)
+                described = self._chains(stage, kernel)
+            outputs = [self._packed(OUTPUT, output) for output in self._outputs(stage, kernel)]
+            call = Call(
+                address=kernel.address,
+                finish=chains.run_chains.address if kernel.chain_buffer else 0,
+                error_at=error_at[stage],
+                needs_at=error_at.get(stage.needs, NO_ERROR) if stage.needs else NO_ERROR,
+                value_at=self._offsets.get(stage.gives[0], 0) if stage.gives else 0,
+                constants_at=constants_at,
+                buffer_at=buffer_at,
+                record_size=self._record_size,
+                row_count=len(self._layout.series),
+                outputs=np.array(outputs),
+                output_count=len(outputs),
+                levels=self._levels,
+                level_count=len(self._levels),
+                chains=described,
+            )
+            table.append(self._packed(CALL, call))
+            constants_at += KEY_WORDS + sum(argument.size for argument in kernel.arguments)
+        self._scratch_size = end
+        return np.array(table)
+
+    def _outputs(self, stage: Stage, kernel: Kernel) -> list[Output]:
+        """A sampler has one for each variable, and writes them itself."""
+        targets, outputs = self._layout.targets.get(stage, []), []
+        if kernel.chain_buffer:
+            return [Output(0, 0, 0, None, target) for target in targets]
+        members = list(zip(kernel.members, accumulate(map(size_of, kernel.members), initial=0), strict=False))
+        for (kind, offset), target in zip(members[len(members) - len(targets) :], targets, strict=True):
+            if target is not None and stage.role is Role.MODEL:
+                outputs.append(Output(write_truth.address, offset, -1, form_of(kind), target))
+            elif target is not None:
+                write, form = writer_for(kind.type)
+                outputs.append(Output(write.address, offset, offset + size_of(kind.type), form, target))
+        return outputs
+
+    def _draws_shape(self, stage: Stage, lanes: int) -> tuple[int, int, int]:
+        assert stage.entry
+        return sum(target is not None for target in self._layout.targets[stage]), stage.entry.kept_draws, lanes
+
+    def _chains(self, stage: Stage, kernel: Kernel) -> np.ndarray:
+        assert stage.entry
+        prior = stage.ports[1]
+        described = chains.Chains(
+            sweep=kernel.sweep,
+            prior=self._packed(kernel.arguments[1].kind, prior.argument(prior.link)),
+            offsets=np.array(kernel.chain_buffer),
+            burn_in=stage.entry.settings["burn_in"],
+            thin=stage.entry.settings["thin"],
+            kept=stage.entry.kept_draws,
+            draws_at=self._draws_at[stage],
+        )
+        return self._packed(chains.CHAINS, described)
+
+    def _packed(self, kind: Any, value: Any) -> np.ndarray:
+        return np.array(to_words(kind, value, self._kept), np.int64)
+
+    def _constants_of(self, stage: Stage, cell: Cell, kept: list[Any]) -> list[int]:
+        if stage in self._unchanging:
+            return self._unchanging[stage]
+        random = stage.is_sampler or stage.links(Source.RNG)
+        words = list(self._constants.key(cell, stage)) if random else [0] * KEY_WORDS
+        for port, (_, kind) in zip(stage.ports, self._kernels[stage].arguments, strict=True):
+            if port.source is Source.SETTING:
+                words += self._stated_words(kind, port, cell.settings[port.name])
+            elif port.source is Source.VALUE:
+                words.append(self._offsets[port.link])
+            elif port.source not in (Source.RNG, Source.LEVEL):
+                words += to_words(kind, self._constants.value(cell, port), kept)
+        if not random and all(port.source in (Source.FIXED, Source.VALUE, Source.LEVEL) for port in stage.ports):
+            self._unchanging[stage] = words
+            self._kept.append(kept[1:])
+        return words
+
+    def _scratch_for(self, threads: int) -> np.ndarray:
+        if len(self._scratch) < threads:
+            memory = np.zeros(threads * self._scratch_size + ALIGNMENT)
+            start = -memory.ctypes.data // memory.itemsize % ALIGNMENT
+            self._scratch = memory[start : start + threads * self._scratch_size].reshape(threads, -1)
+        return self._scratch
+
+    def run(
+        self, ranges: list[Range], batch: Batch, slot: int, threads: int = 1, given: list[Any] | None = None
+    ) -> Any:
+        """Fill the batch's rows from `slot` on. If anything went wrong, returns which slots failed in which stages."""
+        first_slots = np.cumsum([0, *(stop - start for _, start, stop in ranges)])
+        count, troubled = int(first_slots[-1]), np.zeros(1, np.int64)
+        tiles_each = 1 if self._draws_at or threads == 1 else 8  # a tile of chains costs the same, full or not
+        tile_size, kept = min(self._width, math.ceil(count / (threads * tiles_each))), list[Any]([self])
+        constants = [
+            [word for s in self._stages for word in self._constants_of(s, cell, kept)] for cell, _, _ in ranges
+        ]
+        drawn = np.array([self._write_given(values, kept) for values in given or [()]], np.int64)
+        scratch, codes = self._scratch_for(threads), np.zeros((count, len(self._stages)), np.int64)
+        scratch[:, : 0 if self._whole else count * self._record_size] = 0  # so that no result is left from before
+        job = Job(
+            calls=self._table,
+            call_count=len(self._table),
+            early_count=self._early_count,
+            first_slots=first_slots,
+            first_replicates=np.array([start for _, start, _ in ranges]),
+            segment_count=len(ranges),
+            constants=np.array(constants, np.int64),
+            constants_size=len(constants[0]),
+            given=drawn,
+            given_size=drawn.shape[1],
+            record_size=self._record_size,
+            owners=self._owners,
+            owner_count=len(self._owners) if self._whole else 0,
+            rows=batch.rows[slot:],
+            row_count=batch.rows.shape[1],
+            blank_rows=self._whole,
+            truth_rows=self._layout.with_truth,
+            truth_count=len(self._layout.with_truth) if self._whole else 0,
+            scratch=scratch,
+            scratch_size=self._scratch_size,
+            tile_size=tile_size,
+            error_codes=codes,
+            troubled=troubled,
+        )
+        run_tasks(run_tile, to_words(JOB, job, kept), kept, math.ceil(count / tile_size), threads)
+        self._last_count, self._last_kept = count, kept[1:]  # the records still point at it
+        return self._report(codes, batch, slot) if troubled[0] else None
+
+    def _report(self, codes: np.ndarray, batch: Batch, first: int) -> dict[Stage, np.ndarray]:
+        by_stage, explain = dict(zip(self._stages, codes.T, strict=True)), cache(exception_of)
+        for stage, own in by_stage.items():
+            slots = np.flatnonzero((own != 0) & (by_stage[stage.needs] == 0) if stage.needs in by_stage else own)
+            slots = slots[np.argsort(own[slots], kind="stable")]
+            distinct, starts = np.unique(own[slots], return_index=True)
+            for code, alike in zip(distinct.tolist(), np.split(slots + first, starts[1:]), strict=False):
+                batch.report(stage, alike, explain(code))
+        return by_stage
+
+    def read(self, keys: set[str], failed: dict[Stage, np.ndarray] | None) -> list[Values]:
+        """Copy these values out of the last tile's records, where they were made, and release the records."""
+        records = self._scratch[0, : self._last_count * self._record_size].view(np.int64).reshape(self._last_count, -1)
+        found: list[Values] = [{} for _ in records]
+        lists = records.tolist()
+        for stage in self._stages:
+            for key in keys.intersection(stage.gives):
+                is_result = stage.role is Role.METHOD
+                for lane, (values, record) in enumerate(zip(found, lists, strict=True)):
+                    if stage.is_sampler:
+                        values[key] = self._draws(stage, lane)
+                    elif is_result or not (failed and failed[stage][lane]):
+                        value = reader(self._kinds[key])(record, self._offsets[key])
+                        values[key] = list(map(_as_declared, value)) if is_result else value
+        owners = (np.arange(0, records.size, self._record_size)[:, None] + self._owners).ravel()
+        release_record(records, owners, len(owners))
+        return found
+
+    def _draws(self, stage: Stage, lane: int) -> list[np.ndarray | None]:
+        shape = self._draws_shape(stage, self._last_count)
+        kept = iter(self._scratch[0, self._draws_at[stage] :][: math.prod(shape)].reshape(shape)[:, :, lane].copy())
+        return [None if target is None else next(kept) for target in self._layout.targets[stage]]
+
+
+def _as_declared(result: Any) -> Any:
+    return RESULT_CLASSES[result._fields](*result) if isinstance(result, tuple) else result  # type: ignore[attr-defined]

@@ -1,0 +1,103 @@
+"""What only a model's first replicates can tell: the lengths of its vectors, and which statistics can be compiled."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mcsweep.declare.declarations import TRUE
+from mcsweep.declare.settings import LONGEST_VECTOR
+from mcsweep.declare.source import is_builtin
+from mcsweep.errors import InputError, UserCodeError
+from mcsweep.execute.batch import Values
+from mcsweep.execute.compiling import compiled_type
+from mcsweep.execute.executor import Executor
+from mcsweep.messages import say_once
+from mcsweep.program.binding import Binding
+from mcsweep.program.stages import Source
+from mcsweep.storage.design import CellKey, index_of, vector_of
+from mcsweep.storage.plan import Segment
+from mcsweep.study.study import Study
+
+MOST_SUMMARY_ROWS = 1_000_000
+REPLICATES_TRIED, CELLS_TRIED = 32, 16
+
+
+def settle(executor: Executor, whole: bool = True) -> None:
+    """Complete the executor's program, and check it if it is a `whole` study and not a few cells of one."""
+    study = executor.study
+    for model, binding in executor.program.bindings.items():
+        keys = [key for key, cell in study.grid.cells.items() if cell.model is model]
+        if model.compiled:
+            members = executor.compiler.kernel(binding.model, study.grid.cells[keys[0]], {}).members
+            example, kinds = {}, dict(zip(binding.model.gives, members, strict=True))
+        else:
+            keys.insert(
+                0, keys.pop(keys.index((found := _first_dataset(executor, keys[:: len(keys) // CELLS_TRIED + 1]))[0]))
+            )
+            example, kinds = found[1], {}
+        _choose_statistics(executor, binding, keys[0], example, kinds)
+        vectors = [name for name in model.truth if getattr((example or kinds).get(TRUE + name), "ndim", 0)]
+        for key in keys if vectors else ():
+            values = _first_dataset(executor, [key])[1]
+            study.grid.cells[key].lengths = tuple(_lengths(study, vectors, values, key))
+    if whole:
+        _check_rows(executor)
+
+
+def _first_dataset(executor: Executor, keys: list[CellKey]) -> tuple[CellKey, Values]:
+    for start, stop in ((0, 1), (1, REPLICATES_TRIED)):
+        for key in keys:
+            for replicate in range(start, stop):
+                batch = executor.run([Segment(key, replicate, replicate + 1)], (), keep_values=True)
+                batch.raise_if_fatal()
+                if batch.values and batch.values[0]:
+                    return key, batch.values[0]
+    problem, cell = batch.problems[0], executor.study.grid.describe(executor.study.grid.cells[key])
+    where = f"replicate {replicate}" + f" of the cell {cell}" * bool(cell)
+    raise UserCodeError(
+        f"{problem.stage.name} failed on every one of the first replicates.\nOn {where}:\n{problem.traceback}"
+    )
+
+
+def _choose_statistics(executor: Executor, binding: Binding, key: CellKey, example: Values, kinds: dict) -> None:
+    for stage in (stage for stage in binding.statistics.values() if not is_builtin(stage.function)):
+        try:
+            given = {link: kinds.get(link) or compiled_type(example[link], link) for link in stage.links(Source.VALUE)}
+            executor.compiler.kernel(stage, executor.study.grid.cells[key], given)
+        except InputError as refusal:
+            stage.compiled = False
+            if any(other.compiled and other.needs is stage for own in binding.methods.values() for other in own):
+                reason = str(refusal).partition("\n")[0].partition(" To run it as plain")[0]
+                say_once(f"{stage.name} runs as plain Python, which is slower. {reason}")
+
+
+def _lengths(study: Study, vectors: list[str], values: Values, key: CellKey) -> Iterator[tuple[str, int]]:
+    for name in vectors:
+        shape = np.shape(values[TRUE + name])
+        if len(shape) != 1 or not 0 < shape[0] <= LONGEST_VECTOR:
+            raise InputError(
+                f"{study.grid.model.name} gave {name} a truth of shape {shape} in the cell "
+                f"{study.grid.describe(study.grid.cells[key])}, where shape (length,) is wanted, with a length from "
+                f"1 to {LONGEST_VECTOR:,}. A truth is a number in every cell or a vector in every cell: ravel a matrix."
+            )
+        yield name, shape[0]
+
+
+def _check_rows(executor: Executor) -> None:
+    """What the study says of vectors, now that their lengths are known."""
+    study, design = executor.study, executor.program.design
+    named = [*(name for method in design.methods for name in method.parameters), *design.null]
+    for name in (name for name in named if name != vector_of(name)):
+        longest = max(design.lengths.get(vector_of(name), [0]))
+        if index_of(name) >= longest:
+            shape = f"has at most {longest} elements, counted from 0" if longest else "is a number"
+            raise InputError(f"there is no {name}, since {vector_of(name)} {shape}. Name another, or leave it out.")
+    for name in {*study.pool} - {*design.lengths}:
+        raise InputError(f"pool names {name}, which is a number. Only a vector's elements can be pooled: leave it out.")
+    rows = 0
+    for cell in design.cells:
+        if (rows := rows + len(design.series(cell))) > MOST_SUMMARY_ROWS:
+            raise InputError(
+                f"the summary would have over {MOST_SUMMARY_ROWS:,} rows, which is the limit. A pooled vector counts "
+                "as its elements. Split the study."
+            )

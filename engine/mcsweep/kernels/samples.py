@@ -1,0 +1,73 @@
+"""One sample of draws into rows, with a choice of estimate and of interval. Draws may be infinite.
+
+The shortest interval spans floor(level M) steps of the M ordered draws, as ArviZ's does.
+"""
+
+import math
+
+from mcsweep.columns import ESS, ESTIMATE, FIELDS, LOWER, OK, SE, STATUS, UNDEFINED, UPPER
+from mcsweep.declare.results import ABSENT
+from mcsweep.kernels.draws import ROUNDING, select, write_draws, write_limits
+from mcsweep.native.intrinsics import Floats, at
+from mcsweep.native.routines import inline, routine
+
+
+@routine
+def _sort(values: Floats, count: int) -> None:
+    size = 1
+    while size < count:
+        size *= 2
+    while size > 1:
+        for start in range(0, count - size // 2, size):
+            select(at(values, start), min(size, count - start), size // 2)
+        size //= 2
+
+
+@inline
+def _write_shortest(draws: Floats, count: int, levels: Floats, level_count: int, rows: Floats) -> None:
+    tail = min(count - int(levels[0] * count + ROUNDING), count // 2)  # no interval ends further in
+    select(draws, count, tail)
+    select(at(draws, tail), count - tail, count - 2 * tail)
+    _sort(draws, tail)
+    _sort(at(draws, count - tail), tail)
+    for i in range(level_count):
+        steps, best = min(int(levels[i] * count + ROUNDING), count - 1), 0
+        for first in range(count - steps):
+            best = best if draws[best + steps] - draws[best] <= draws[first + steps] - draws[first] else first
+        rows[i * FIELDS + LOWER], rows[i * FIELDS + UPPER] = draws[best], draws[best + steps]
+
+
+@inline
+def _write_unbounded(draws: Floats, count: int, levels: Floats, level_count: int, rows: Floats) -> None:
+    total = 0.0
+    for sign in (-1.0, 1.0):
+        total = 0.0
+        for i in range(count):
+            draws[i] = -draws[i]
+            total += draws[i]
+        write_limits(draws, count, count, levels, level_count, at(rows, UPPER if sign < 0 else LOWER), sign)
+    for i in range(level_count):
+        rows[i * FIELDS + ESTIMATE], rows[i * FIELDS + SE] = total / count, math.inf
+
+
+@routine
+def write_sample(
+    draws: Floats, count: int, centre: float, median: int, shortest: int, levels: Floats, level_count: int, rows: Floats
+) -> None:
+    """The draws are reordered. Beside a given `centre` they are no chain, and have no effective sample size."""
+    write_draws(draws, count, 1, levels, level_count, rows, 0)
+    if rows[STATUS] != OK:
+        for i in range(count):
+            if draws[i] != draws[i]:
+                return
+        _write_unbounded(draws, count, levels, level_count, rows)
+    if shortest:
+        _write_shortest(draws, count, levels, level_count, rows)
+    estimate = rows[ESTIMATE] if centre == ABSENT else centre
+    if median:
+        estimate = select(draws, count, count // 2) / 2 + select(draws, count, (count - 1) // 2) / 2
+    for i in range(level_count):
+        row = at(rows, i * FIELDS)
+        row[ESTIMATE], row[ESS], row[STATUS] = estimate, row[ESS] if centre == ABSENT else math.nan, OK
+        if estimate != estimate:
+            row[SE], row[LOWER], row[UPPER], row[ESS], row[STATUS] = math.nan, math.nan, math.nan, math.nan, UNDEFINED
