@@ -18,11 +18,12 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.core.typing.templates import make_concrete_template
-from numba.extending import get_cython_function_address, intrinsic, lower_builtin, overload, typeof_impl
+from numba.extending import get_cython_function_address, intrinsic, lower_builtin, typeof_impl
 
 from mcsweep.messages import say_once
 from mcsweep.native import cache
 from mcsweep.native.compiler import INLINE_OPTIONS, OPTIONS
+from mcsweep.native.extensions import compile_as
 from mcsweep.native.intrinsics import DOUBLE, I32, I64, call
 
 RETURNED = callconv.RETCODE_OK.constant, callconv.RETCODE_NONE.constant
@@ -35,7 +36,7 @@ def inline(function: Callable[..., Any]) -> Any:
 
 def by_type(choose: Callable[..., Any]) -> Any:
     """An inline function whose body `choose` picks from the types of its arguments."""
-    overload(choose, strict=False, jit_options=INLINE_OPTIONS)(choose)
+    compile_as(choose, choose)
     return choose
 
 

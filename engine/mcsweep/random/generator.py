@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import models, overload_method, register_model
 
-from mcsweep.native.compiler import INLINE_OPTIONS
+from mcsweep.native.extensions import Handle
 from mcsweep.native.intrinsics import Words, floats, pointer_cast, words
 from mcsweep.native.routines import by_type, inline, routine
 from mcsweep.random import bulk, discrete
@@ -19,20 +17,13 @@ from mcsweep.random.normal import standard_normal as draw_normal
 from mcsweep.random.streams import next_word, unit
 
 
-class RngType(types.Type):
-    dtype = types.int64
+class RngType(Handle):
+    """It points at a stream."""
 
 
-register_model(RngType)(models.PointerModel)
 RNG = RngType("rng")
 as_rng = pointer_cast(RNG)
 Size = Any  # None, a number or a tuple
-
-
-def _method(function: Callable[..., Any]) -> None:
-    overload_method(RngType, function.__name__, strict=False, jit_options=INLINE_OPTIONS)(
-        wraps(function)(lambda *_, **__: function)
-    )
 
 
 def _absent(argument: Any) -> bool:
@@ -183,77 +174,77 @@ _poisson = _elementwise(lambda s, lam, _: discrete.poisson(s, lam), np.int64)
 _integers = _elementwise(lambda s, low, high: _draw_integer(s, low, high), np.int64, _fill_integers)
 
 
-@_method
+@RngType.method
 def random(rng: Any, size: Size = None) -> Any:
     return _uniform(rng, 0.0, 1.0, size)
 
 
-@_method
+@RngType.method
 def uniform(rng: Any, low: Any = 0.0, high: Any = 1.0, size: Size = None) -> Any:
     return _uniform(rng, low, high, size)
 
 
-@_method
+@RngType.method
 def normal(rng: Any, loc: Any = 0.0, scale: Any = 1.0, size: Size = None) -> Any:
     return _normal(rng, loc, scale, size)
 
 
-@_method
+@RngType.method
 def standard_normal(rng: Any, size: Size = None) -> Any:
     return _normal(rng, 0.0, 1.0, size)
 
 
-@_method
+@RngType.method
 def lognormal(rng: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Size = None) -> Any:
     return _lognormal(rng, mean, sigma, size)
 
 
-@_method
+@RngType.method
 def exponential(rng: Any, scale: Any = 1.0, size: Size = None) -> Any:
     return _exponential(rng, scale, 0.0, size)
 
 
-@_method
+@RngType.method
 def standard_exponential(rng: Any, size: Size = None) -> Any:
     return _exponential(rng, 1.0, 0.0, size)
 
 
-@_method
+@RngType.method
 def gamma(rng: Any, shape: Any, scale: Any = 1.0, size: Size = None) -> Any:
     return _gamma(rng, shape, scale, size)
 
 
-@_method
+@RngType.method
 def standard_gamma(rng: Any, shape: Any, size: Size = None) -> Any:
     return _gamma(rng, shape, 1.0, size)
 
 
-@_method
+@RngType.method
 def chisquare(rng: Any, df: Any, size: Size = None) -> Any:
     return _chisquare(rng, df, 0.0, size)
 
 
-@_method
+@RngType.method
 def standard_t(rng: Any, df: Any, size: Size = None) -> Any:
     return _t(rng, df, 0.0, size)
 
 
-@_method
+@RngType.method
 def beta(rng: Any, a: Any, b: Any, size: Size = None) -> Any:
     return _beta(rng, a, b, size)
 
 
-@_method
+@RngType.method
 def weibull(rng: Any, a: Any, size: Size = None) -> Any:
     return _weibull(rng, a, 0.0, size)
 
 
-@_method
+@RngType.method
 def binomial(rng: Any, n: Any, p: Any, size: Size = None) -> Any:
     return _binomial(rng, n, p, size)
 
 
-@_method
+@RngType.method
 def poisson(rng: Any, lam: Any = 1.0, size: Size = None) -> Any:
     return _poisson(rng, lam, 0.0, size)
 
@@ -263,7 +254,7 @@ def _limits(low: Any, high: Any) -> Any:
     return (lambda low, high: (0, low)) if _absent(high) else (lambda low, high: (low, high))
 
 
-@_method
+@RngType.method
 def integers(rng: Any, low: Any, high: Any = None, size: Size = None, endpoint: bool = False) -> Any:
     first, last = _limits(low, high)
     return _integers(rng, first, last + int(endpoint), size)
@@ -334,16 +325,16 @@ def _choose(rng: Any, population: Any, size: Any, replace: Any, p: Any) -> Any:
     ).reshape(size)
 
 
-@_method
+@RngType.method
 def choice(rng: Any, a: Any, size: Size = None, replace: bool = True, p: Any = None) -> Any:
     return _take(a, _choose(rng, _population(a), size, replace, p))
 
 
-@_method
+@RngType.method
 def permutation(rng: Any, x: Any) -> Any:
     return _take(x, _distinct(words(rng), _population(x), _population(x)))
 
 
-@_method
+@RngType.method
 def shuffle(rng: Any, x: Any) -> None:
     x[:] = rng.permutation(x)

@@ -4,11 +4,8 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.core.registry import cpu_target
-from numba.core.typing.templates import builtin_registry
-from numba.extending import overload, register_jitable
 
-from mcsweep.native.compiler import INLINE_OPTIONS
+from mcsweep.native.extensions import anywhere, compile_as
 from mcsweep.native.routines import Special
 from mcsweep.random import elementary
 
@@ -18,7 +15,6 @@ stdtr = Special(__name__, "stdtr", 2)
 stdtrit = Special(__name__, "stdtrit", 2)
 chdtrc = Special(__name__, "chdtrc", 2)
 gammaincinv = Special(__name__, "gammaincinv", 2)
-anywhere = register_jitable(**INLINE_OPTIONS)
 
 
 def exp(x: Any) -> Any:
@@ -31,20 +27,21 @@ def log(x: Any) -> Any:
     return np.log(x)
 
 
-def _compile_as(function: Any, scalar: Any) -> None:
+def _compile_elementwise(function: Any, scalar: Any) -> None:
     def each(x: Any) -> Any:
         out = np.empty(x.shape)
         for i, value in enumerate(x.flat):
             out.flat[i] = scalar(float(value))
         return out
 
-    @overload(function, strict=False, jit_options=INLINE_OPTIONS)
     def choose(x: Any) -> Any:
         return each if isinstance(x, types.Array) else lambda x: scalar(float(x))
 
+    compile_as(function, choose)
 
-_compile_as(exp, elementary.exp)
-_compile_as(log, elementary.log)
+
+_compile_elementwise(exp, elementary.exp)
+_compile_elementwise(log, elementary.log)
 
 
 @anywhere
@@ -78,8 +75,3 @@ def chi2_quantile(p: float, df: float) -> float:
 def chi2_tail(x: float, df: float) -> float:
     """P(X > x)."""
     return chdtrc(df, np.maximum(x, 0.0))
-
-
-# `mcsweep.exp` imports this module when first used. If Numba is what used it, Numba has already read its registry.
-if builtin_registry in cpu_target.typing_context._registries:
-    cpu_target.typing_context.install_registry(builtin_registry)
