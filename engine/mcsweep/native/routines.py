@@ -58,8 +58,13 @@ class Linked:
     def __reduce__(self) -> Any:
         return _linked, (self.symbol,)
 
-    def link(self) -> str:
+    def link(self) -> None:
         llvm.add_symbol(self.symbol, self.address)
+
+    def imported(self, context: Any) -> str:
+        """The symbol, linked now, and again whenever a cache (ours or Numba's) loads the code being compiled."""
+        self.link()
+        context.active_code_library._reload_init.add(self.link)
         return self.symbol
 
 
@@ -89,7 +94,7 @@ class Special(Linked):
         raise ImportError(f"this SciPy has no compiled {self.name}")
 
     def emit_call(self, context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return call(builder, self.link(), DOUBLE, *args, I32(0))
+        return call(builder, self.imported(context), DOUBLE, *args, I32(0))
 
     def __call__(self, *args: Any) -> Any:
         return getattr(importlib.import_module("scipy.special"), self.name)(*args)
@@ -106,7 +111,7 @@ class _Saved(NamedTuple):
     entry: str
     imports: list[str]  # the symbols that it uses and does not define
     environments: list[Any]  # Python objects that it needs in order to raise an exception
-    initialisers: list[Callable[[], None]]
+    initialisers: list[Callable[[], None]]  # among them, those that link the engine's symbols
     facts: Any
 
 
@@ -146,9 +151,7 @@ def _load(saved: _Saved) -> Any:
     for initialise in saved.initialisers:
         initialise()
     for symbol in saved.imports:
-        if symbol.startswith("mcsweep."):
-            _linked(symbol).link()
-        elif not symbol.startswith("NRT_") and not llvm.address_of_symbol(symbol):
+        if not symbol.startswith("NRT_") and not llvm.address_of_symbol(symbol):
             context.refresh()  # slow, so only for code that needs the parts of Numba that it loads
     return context.codegen().unserialize_library(saved.library)
 
@@ -182,7 +185,7 @@ class Routine(Linked):
 
     def emit_call(self, context: Any, builder: Any, signature: Any, args: Any) -> Any:
         declared = context.call_conv.get_function_type(signature.return_type, signature.args)
-        callee = cgutils.get_or_insert_function(builder.module, declared, self.link())
+        callee = cgutils.get_or_insert_function(builder.module, declared, self.imported(context))
         status, result = context.call_conv.call_function(builder, callee, signature.return_type, signature.args, args)
         with cgutils.if_unlikely(builder, status.is_error):
             context.call_conv.return_status_propagate(builder, status)
