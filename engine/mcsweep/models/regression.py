@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcsweep.native.intrinsics import floats, keep_alive
+from mcsweep.native.portable import portable
 from mcsweep.native.vectors import summing
 
 _products = summing(lambda x, y: [x * x, x * y], 2)
@@ -18,6 +19,7 @@ class Regression(NamedTuple):
     rss: float
 
 
+@portable
 def least_squares(x: Any, y: Any, flat_priors: int = 0) -> Regression:
     """Reduce x and y. `flat_priors` columns have already been regressed out of both.
 

@@ -89,6 +89,7 @@ class _Copier:
         self.copies: dict[Any, Any] = {}
 
     def function(self, original: Any) -> Any:
+        original = getattr(original, "compiled_body", original)
         if original in self.copies:
             return self.copies[original]
         code, defaults = _without_keyword_only(original)
