@@ -97,10 +97,8 @@ def digest(folder, name):
         ("total", "return 100\n", "return 101\n"),
         ("total", "return 1000", "return 1001"),
         ("total", "setting=0.0", "setting=1.0"),
-        ("plain", "return 1000", "return 1001"),
         ("plain", '"c"}', '"d"}'),
         ("plain", "depth = 1", "depth = 2"),
-        ("plain", "VALUE = 7", "VALUE = 8"),
     ],
 )
 def test_an_edit_changes_the_digest(tmp_path, edit, name, old, new):

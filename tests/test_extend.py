@@ -3,6 +3,7 @@
 import json
 import os
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -12,7 +13,6 @@ from sweeps import (
     KINDS,
     assert_finished,
     assert_same,
-    assert_unfinished,
     fingerprints,
     finished_parts,
     run_in_parts,
@@ -76,13 +76,29 @@ def test_growing_while_unfinished(summary_only, tmp_path, computed):
     assert set(computed.values()) == {1}
 
 
-def test_a_grown_study_stops_looking_complete_at_once(tmp_path, monkeypatch):
-    study, out = study_of("built_in", tmp_path, replicates=50), tmp_path / "out"
-    run_in_parts(study, out, replicates=40)
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("mcsweep.commands.run.all_parts", lambda plans: 1 / 0)
-        run_in_parts(study, out)
-    assert_unfinished(out, mcsweep.run(study))
+@pytest.mark.parametrize("summary_only", [False, True])
+def test_a_finished_result_outlasts_an_extension(summary_only, tmp_path, computed, capsys):
+    study, out = study_of("built_in", tmp_path), tmp_path / "out"
+    run = partial(run_in_parts, study, out, summary_only=summary_only)
+    small, large = (mcsweep.run(study, replicates=count, summary_only=summary_only) for count in (40, 500))
+    page = mcsweep.report(run(replicates=40)) if summary_only else run(replicates=40).folder / "summary.parquet"
+    assert not run(shard="1/2").complete
+    before = fingerprints(out.rglob("*"))
+    computed.clear()
+    assert_same(mcsweep.load(out), small)
+    assert "last complete result" in capsys.readouterr().err
+    assert "with 40 replicates a cell, still loads" in repr(status := mcsweep.status(out)) and not status.complete
+    assert_same(run(replicates=40), small)
+    assert fingerprints(out.rglob("*")) == before and page in before and not computed
+    with pytest.raises(mcsweep.InputError, match=r"run here before \(with 40, 500 replicates\)"):
+        run(replicates=45)
+
+    assert_same(run(), large)
+    before = fingerprints(out.rglob("*"))
+    computed.clear()
+    assert_same(run(replicates=40), small)
+    assert fingerprints(out.rglob("*")) == before and not computed
+    assert_finished(out, large)
 
 
 def test_the_same_study_spelt_otherwise_writes_nothing(tmp_path):
@@ -217,10 +233,10 @@ def test_a_bad_study_with_overwrite_loses_nothing(change, tmp_path):
 def test_a_newer_format_is_refused(name, tmp_path):
     study, out = study_of("built_in", tmp_path), tmp_path / "out"
     run_in_parts(study, out, shard="1/2")
-    (out / name).write_text(json.dumps(json.loads((out / name).read_text()) | {"format_version": 2}))
+    (out / name).write_text(json.dumps(json.loads((out / name).read_text()) | {"format_version": 99}))
     before = fingerprints(out.rglob("*"))
     for use in (mcsweep.load, mcsweep.status, lambda out: run_in_parts(study, out)):
-        with pytest.raises(mcsweep.InputError, match="format version 2 is newer"):
+        with pytest.raises(mcsweep.InputError, match="format version 99 is newer"):
             use(out)
     assert fingerprints(out.rglob("*")) == before
 

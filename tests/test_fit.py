@@ -11,6 +11,8 @@ from arviz_stats.base import array_stats
 from scipy import stats
 
 import mcsweep
+from mcsweep.methods.gibbs import HierarchicalPrior, Prior, gibbs, gibbs_hierarchical
+from mcsweep.models.regression import Regression
 
 RANDOM = np.random.default_rng(10)
 DATA = pd.DataFrame({"x": RANDOM.integers(0, 3, 30), "age": RANDOM.normal(50, 9, 30), "sex": np.arange(30) % 2})
@@ -191,10 +193,11 @@ def test_rhat_tells_chains_that_have_mixed_from_those_that_have_not():
 
 @pytest.mark.parametrize("method", ["gibbs", "gibbs_hierarchical"])
 def test_the_built_in_chains_start_apart(method):
-    """Against a prior far from the data, the first draw of the mean shows the variance that its chain started with."""
-    settings = {"gibbs": GIBBS, "gibbs_hierarchical": HIERARCHICAL}[method] | {"burn_in": 0, "thin": 1}
-    first = fit({"y": "y"}, {method: settings | {"prior_mean": 1e4}}).chains(method)["theta"][:, 0] - DATA.y.mean()
-    assert first.max() > 10 * first.min()
+    declared, prior = {"gibbs": (gibbs, Prior()), "gibbs_hierarchical": (gibbs_hierarchical, HierarchicalPrior())}[
+        method
+    ]
+    low, high = (declared.sweep.start(Regression(9, 9, 1, 4), prior, spread)[1] for spread in (-1, 1))
+    assert high > 10 * low
 
 
 def test_one_chain_has_no_rhat():

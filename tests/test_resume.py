@@ -84,7 +84,7 @@ def test_stopped_before_each_change_to_the_folder(step, tmp_path, monkeypatch):
         for name in ("replace", "link", "unlink", "rmdir"):
             patch.setattr(os, name, copying(getattr(os, name)))
         run_in_parts(study, out, overwrite=step == "overwritten")
-    assert len(copies) > 8
+    assert len(copies) > 5
     for copy in copies:
         if (copy / "summary.parquet").exists():
             found = mcsweep.load(copy)

@@ -12,6 +12,7 @@ from mcsweep.schedule.worker import Worker
 from sweeps import (
     KINDS,
     assert_finished,
+    assert_same,
     assert_unfinished,
     ended,
     fingerprints,
@@ -80,7 +81,7 @@ def test_other_shard_counts_and_a_plain_run_fill_what_is_missing(tmp_path):
 
 
 @pytest.mark.parametrize("moment", ["mcsweep.commands.run.run_locally", "mcsweep.commands.run.summarise_run"])
-def test_a_study_that_grows_during_a_run_is_not_called_complete(moment, tmp_path, monkeypatch):
+def test_a_study_that_grows_during_a_run_keeps_that_runs_result(moment, tmp_path, monkeypatch):
     study, out = study_of("built_in", tmp_path), tmp_path / "out"
 
     def grow_first(*arguments):
@@ -89,8 +90,10 @@ def test_a_study_that_grows_during_a_run_is_not_called_complete(moment, tmp_path
         return getattr(sys.modules["mcsweep.commands.run"], moment.rpartition(".")[2])(*arguments)
 
     monkeypatch.setattr(moment, grow_first)
-    assert not run_in_parts(study, out, replicates=100).complete
-    assert_unfinished(out, mcsweep.run(study))
+    found, expected = run_in_parts(study, out, replicates=100), mcsweep.run(study, replicates=100)
+    assert_same(found, expected)
+    assert_same(mcsweep.load(out), expected)
+    assert not mcsweep.status(out).complete
 
 
 @pytest.mark.parametrize("shard", [None, "1/2"])

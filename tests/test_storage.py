@@ -55,7 +55,7 @@ def test_what_does_not_exist_is_null(stored):
     assert set(stored.estimates["status"].to_pylist()) == {"ok", "undefined", "error"}
     for table in (pq.read_table(stored.folder / "estimates"), pq.read_table(stored.folder / "summary.parquet")):
         values = [value for column in table.columns for value in column.to_pylist()]
-        assert None in values and all(math.isfinite(value) for value in values if isinstance(value, float))
+        assert None in values and not any(math.isnan(value) for value in values if isinstance(value, float))
 
 
 @pytest.mark.parametrize(

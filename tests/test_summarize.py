@@ -36,11 +36,13 @@ def made_up(size=90, holes=0.05):
 def as_estimates(rows, named, level):
     """The table as a run would have stored it."""
     own = rows[["n", "design", "method", "replicate", "truth", "estimate", *named]]
-    own = own.assign(status=np.where(own.isna().any(axis=1), "undefined", "ok"), parameter="estimate", level=level)
-    if "se" in named and "lower" not in named:
-        half = own.se * stats.t.isf((1 - level) / 2, own.get("df", np.inf))
+    if "lower" in named:
+        own = own.assign(lower=own.lower.where(own.upper.notna()), upper=own.upper.where(own.lower.notna()))
+    elif "se" in named:
+        half = own.se * stats.t.isf((1 - level) / 2, own.df.fillna(np.inf) if "df" in named else np.inf)
         own = own.assign(lower=own.estimate - half, upper=own.estimate + half)
-    return own
+    blank = own.reindex(columns=["estimate", "se", "lower"]).isna().all(axis=1)
+    return own.assign(status=np.where(blank, "undefined", "ok"), parameter="estimate", level=level)
 
 
 @pytest.mark.parametrize("named", [[], ["se"], ["se", "df"], ["lower", "upper"], ["se", "lower", "upper"]], ids=str)
@@ -127,12 +129,18 @@ def test_a_bare_column_of_estimates_is_enough():
     assert (row["method"], row["replicates"], row["bias"], row["coverage"], row["power"]) == ("b", 3, 1, None, None)
 
 
-@pytest.mark.parametrize("name", ["b", "s", "m", "r"])
-@pytest.mark.parametrize("gaps", [1, 3])
-def test_a_row_that_lacks_a_named_value_has_failed(name, gaps):
-    table = SMALL | {name: [None] * gaps + SMALL[name][gaps:]}
-    summary = mcsweep.summarize(table, estimate="b", se="s", truth=2, method="m", replicate="r").summary.to_pydict()
-    assert (sum(summary["replicates"]), sum(summary["failed"])) == (3, gaps)
+def test_a_blank_means_does_not_apply(tmp_path):
+    (file := tmp_path / "blanks.csv").write_text(
+        "method,scale,run,b,se,df\nz,,1,0.1,0.2,\nz,,2,0.41,0.2,\nt,log,,0.1,0.2,3\nt,log,,0.41,0.2,3\n"
+        "point,,1,0.1,,\npoint,,2,0.41,,\npoint,,3,,,\n,,1,0.255,,\n"
+    )
+    names = {"estimate": "b", "se": "se", "df": "df", "method": "method", "by": "scale", "replicate": "run"}
+    summary = mcsweep.summarize(file, **names, truth=0).summary.to_pydict()
+    found = dict(
+        zip(summary["method"], zip(summary["scale"], summary["failed"], summary["coverage"], strict=True), strict=True)
+    )
+    assert found == {"z": (None, 0, 0.5), "t": ("log", 0, 1), "point": (None, 1, None), None: (None, 0, None)}
+    assert summary["bias"] == pytest.approx([0.255] * 4)
 
 
 def test_constant_estimates_have_no_spread():

@@ -43,7 +43,9 @@ KINDS = {  # estimate, se, lower, upper and p_value, at the level 0.9
     "by_lists": [NAN, NAN, -0.9, 0.9, NAN],
     "test": [NAN, NAN, NAN, NAN, 0.01],
     "draws": [20, np.arange(1, 40).std(ddof=1), 2, 38, NAN],
-    **dict.fromkeys(["undefined", "nan", "infinite_se", "infinite_draw"], [NAN] * 5),
+    **dict.fromkeys(["undefined", "nan"], [NAN] * 5),
+    "infinite_se": [1, np.inf, -np.inf, np.inf, NAN],
+    "infinite_draw": [np.inf, np.inf, 1.6, 48.4, NAN],
 }
 
 
@@ -75,7 +77,7 @@ def test_every_kind_of_result(compiled):
     rows = run(many_truths, method, replicates=1, level=LEVELS).query("level == 0.9")
     assert list(rows.parameter) == list(KINDS)
     assert list(rows.truth) == list(range(12))
-    assert list(rows.status) == ["ok"] * 8 + ["undefined"] * 4
+    assert list(rows.status) == ["ok"] * 8 + ["undefined"] * 2 + ["ok"] * 2
     np.testing.assert_allclose(rows[["estimate", "se", "lower", "upper", "p_value"]], list(KINDS.values()))
 
 

@@ -36,11 +36,13 @@ def test_engine_loops(routine, instruction):
 
 def sweep_of(use, monkeypatch):
     """The compiled sweep that a study of this method asks for."""
-    found = []
-    monkeypatch.setattr(stages, "compile_once", lambda *args: found.append(routines.compile_once(*args)) or found[-1])
+    found = {}
+    monkeypatch.setattr(
+        stages, "compile_once", lambda key, build: found.setdefault(key, routines.compile_once(key, build))
+    )
     data = {"model": "genotype", "n": 9, "sigma2": 1, "beta": 1}
     mcsweep.run({"seed": 1, "replicates": 1, "parameters": ["beta"], "data": data, "methods": {"m": {"use": use}}})
-    return found[-1]
+    return next(code for key, code in found.items() if key.startswith("sweep"))
 
 
 @pytest.mark.parametrize("use", ["gibbs", "gibbs_hierarchical", f"{EXAMPLES}/robust_gibbs.py:robust"])

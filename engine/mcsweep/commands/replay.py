@@ -77,7 +77,7 @@ def replay(
         settle(executor := Executor(Program(checked)), whole=False)
         if difference := first_difference(executor, witnesses):
             raise InputError(
-                f"the code, or something that it reads, has changed since the run: {difference}. {TRY_NEW_CODE}"
+                f"the code, or something that it reads, has changed since the run: {difference.words}. {TRY_NEW_CODE}"
             )
     if not all(declared.repeatable for declared in checked.declarations):
         say("Some of this study's code is declared repeatable=False, so these results may not be the run's.")

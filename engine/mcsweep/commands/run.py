@@ -77,7 +77,7 @@ def run(
             check_summary_fits(program.design)
             workforce = _workforce(program, threads, shards, client)
             if client:
-                packed(program, [])  # so that code which cannot be sent is refused before anything is written
+                packed(program)  # so that code which cannot be sent is refused before anything is written
             plans = (
                 plan_in_folder(executor, workforce, folder, overwrite)
                 if folder
@@ -94,7 +94,7 @@ def run(
             if client:
                 cluster.run_on_cluster(client, packed(program, plans), mine, store, done, most_threads)
             else:
-                run_locally(Worker(executor, threads), plans, mine, store, done)
+                run_locally(Worker(executor, threads), mine, store, done)
 
     result = (
         _finish(folder, plans, started)

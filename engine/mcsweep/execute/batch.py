@@ -96,8 +96,9 @@ class Batch:
         for problem in self.problems:
             if problem.is_fatal:
                 raise SurroundingsError(
-                    f"{problem.stage} lacks a file, a module or memory, which is no failure of a replicate, so the run "
-                    f"has stopped. Finished parts are kept: mend this, and run it again.\n{problem.traceback}"
+                    f"{problem.stage} lacks a file, a module or memory ({problem.text}). That is no failure of a "
+                    "replicate, so nothing is stored for it. Finished parts are kept: mend this, and run it again.\n"
+                    + problem.traceback
                 )
 
     def count_reasons(self, counts: reasons.Reasons, width: int) -> None:

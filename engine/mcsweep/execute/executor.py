@@ -24,6 +24,7 @@ from mcsweep.execute.stepping import Stepper
 from mcsweep.program.program import Program
 from mcsweep.program.rows import Rows
 from mcsweep.program.stages import Source, Stage
+from mcsweep.random.lanes import LANES
 from mcsweep.storage.plan import Segment
 from mcsweep.study.cells import Cell
 
@@ -79,7 +80,7 @@ class Executor:
                     troubled |= pipeline(stages).run(alike, batch, slot, threads) is not None
                 else:
                     with PlainCaller(self.constants, batch, uses) as caller:
-                        Stepper(stages, pipeline, caller, batch).run(alike, slot)
+                        Stepper(stages, pipeline, caller, batch, min(LANES, self.study.size)).run(alike, slot)
                 slot += _length(alike)
         if troubled or not whole:
             batch.finish()

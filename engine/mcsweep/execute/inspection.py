@@ -14,6 +14,8 @@ from mcsweep.storage.design import index_of, vector_of
 from mcsweep.storage.plan import Segment
 from mcsweep.study.entries import Entry
 
+FEWEST_DRAWS = 39  # for a 95% interval
+
 
 class Inspection(NamedTuple):
     fitted: list[Fitted]
@@ -65,7 +67,9 @@ def _lengths(entry: Entry, results: list[list[Any]]) -> dict[str, int]:
             levels = "levels" in arguments_of(entry.method.function)
             shapes = [np.shape(field) for field in first[:-2]] + [np.shape(limit)[levels:] for limit in first[-2:]]
         elif isinstance(first, np.ndarray) and first.ndim == 1:
-            shapes = [first.shape] * all(np.array_equal(first, other, equal_nan=True) for other in others)
+            is_stuck = len(first) >= FEWEST_DRAWS and not np.ptp(first)
+            is_fixed = all(np.array_equal(first, other, equal_nan=True) for other in others if other is not None)
+            shapes = [first.shape] * (is_fixed and not is_stuck)
         else:
             shapes = [np.shape(first.values if isinstance(first, Draws) else first)[1:]]
         if shape := max(shapes, key=len, default=()):

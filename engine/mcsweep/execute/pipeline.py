@@ -45,7 +45,7 @@ class Pipeline:
     ) -> None:
         study, self._whole = compiler.constants.study, given is None
         self._constants, self._layout, self._levels = compiler.constants, layout, np.array(study.levels)
-        self._width = min(LANES, study.replicates * len(study.grid.cells))
+        self._width = min(LANES, study.size)
         self._write_given = writer(types.Tuple(list((given or {}).values())))
         self._kept: list[Any] = []  # what the tables point at
         self._kinds: dict[str, Any] = {}  # of the values in a record

@@ -10,7 +10,6 @@ from mcsweep.execute.compiling import compiled_type
 from mcsweep.execute.pipeline import Pipeline, Range
 from mcsweep.execute.plain import PlainCaller
 from mcsweep.program.stages import Source, Stage
-from mcsweep.random.lanes import LANES
 from mcsweep.study.cells import Cell
 
 TILE_BYTES = 2**26  # of datasets held at once
@@ -44,10 +43,15 @@ def _inputs(phase: Phase) -> dict[str, str]:
 
 class Stepper:
     def __init__(
-        self, stages: tuple[Stage, ...], pipeline: Callable[..., Pipeline], caller: PlainCaller, batch: Batch
+        self,
+        stages: tuple[Stage, ...],
+        pipeline: Callable[..., Pipeline],
+        caller: PlainCaller,
+        batch: Batch,
+        width: int,
     ) -> None:
         self._pipeline, self._caller, self._batch = pipeline, caller, batch
-        self._phases, self._tile_size = _phases(stages), 1
+        self._phases, self._tile_size, self._width = _phases(stages), 1, width
         self._inputs = {phase: _inputs(phase) for phase in self._phases}
         everything = {key for stage in stages for key in stage.gives}
         self._to_read = everything if batch.values is not None else {k for keys in self._inputs.values() for k in keys}
@@ -60,7 +64,7 @@ class Stepper:
             replicates = (
                 _Replicate(c, number, next(slots)) for c, start, stop in group for number in range(start, stop)
             )
-            while tile := list(itertools.islice(replicates, LANES if chains else self._tile_size)):
+            while tile := list(itertools.islice(replicates, self._width if chains else self._tile_size)):
                 yield tile
 
     def run(self, ranges: list[Range], slot: int) -> None:
@@ -70,7 +74,7 @@ class Stepper:
             if self._batch.values is not None:
                 self._batch.values += [replicate.values for replicate in tile]
             held = sum(getattr(value, "nbytes", 8 * getattr(value, "size", 1)) for value in tile[0].values.values())
-            self._tile_size = max(1, min(LANES, TILE_BYTES // int(1 + held)))
+            self._tile_size = max(1, min(self._width, TILE_BYTES // int(1 + held)))
 
     def _run_plain(self, phase: Phase, tile: list[_Replicate]) -> None:
         for one in tile:

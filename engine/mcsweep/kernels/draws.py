@@ -17,7 +17,10 @@ from mcsweep.native.routines import inline, routine
 from mcsweep.random.lanes import LANES
 
 SUM, SQUARES, BATCH_START, BATCH_SQUARES, PIVOT, LOW, HIGH, TOTALS_SIZE = range(0, 8 * LANES, LANES)
-TOO_FEW = "an array with an axis more than its truth is read as draws, and a level needs 2 / (1 - level) - 1 draws"
+TOO_FEW = (
+    "an array with an axis more than its truth is read as draws, and these are too few draws for the level, which "
+    "needs 2 / (1 - level) - 1"
+)
 ROUNDING = 1e-9  # 0.05 * 20 must count as 1
 
 

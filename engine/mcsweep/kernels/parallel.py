@@ -6,12 +6,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import numba
 import numpy as np
 from numba import prange
 
 from mcsweep.native.intrinsics import Words, take_next
 from mcsweep.native.routines import exception_of, routine, try_address
+from mcsweep.native.threads import most_threads, use_threads
 
 STOP, FAILURE = 16, 17  # words of the control block. The counter is word 0, and has a cache line to itself
 
@@ -50,7 +50,7 @@ def _work_in_parallel(task: int, job: Words, tasks: int, control: Words, threads
 
 
 def usable_threads(threads: int) -> int:
-    return min(threads, numba.config.NUMBA_NUM_THREADS) if _Caller.may_spread else 1
+    return min(threads, most_threads()) if _Caller.may_spread else 1
 
 
 def run_tasks(task: Any, job: list[int], kept: list[Any], tasks: int, threads: int) -> None:
@@ -62,7 +62,7 @@ def run_tasks(task: Any, job: list[int], kept: list[Any], tasks: int, threads: i
 
     def enter(_kept: list[Any]) -> None:
         if threads > 1:
-            numba.set_num_threads(threads)
+            use_threads(threads)
         loop(*arguments)
 
     try:

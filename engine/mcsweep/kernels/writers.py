@@ -185,6 +185,7 @@ def explained(wrong: WrongShape, function: str, names: tuple[str, ...]) -> Wrong
         rule = "A truth keeps its shape throughout a cell, and is a vector in every cell or in none."
     else:
         truth = f"The truth is a vector of length {length}" if length >= 0 else "The truth is a number"
-        rule = f"{truth}. Draws have one more axis in front, and so do the limits of a method that takes `levels`."
+        limits = "lower and upper must both have its shape, or both have an axis in front for `levels`"
+        rule = f"{truth}, and {limits if field in (LOWER, UPPER) else 'draws have one more axis in front'}."
     name = names[number % len(names)]
     return WrongShape(f"{function} gave {name} {FIELD_NAMES[field]} of shape {given}, where {wanted} is wanted. {rule}")

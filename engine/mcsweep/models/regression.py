@@ -20,8 +20,8 @@ class Regression(NamedTuple):
 
 
 @portable
-def least_squares(x: Any, y: Any, flat_priors: int = 0) -> Regression:
-    """Reduce x and y. `flat_priors` columns have already been regressed out of both.
+def least_squares(x: Any, y: Any) -> Regression:
+    """Reduce x and y.
 
     RSS comes from the residuals, since Syy - Sxy^2/Sxx cancels when the mean is large against the spread. They also
     correct the slope's rounding error.
@@ -35,6 +35,4 @@ def least_squares(x: Any, y: Any, flat_priors: int = 0) -> Regression:
     left, squares = _residual_products(floats(x), floats(y), n, (sxy * inverse,))
     keep_alive((x, y))
     rss = squares - left * left * inverse  # if next to nothing remains, the fit is exact and the rest is rounding
-    return Regression(
-        float(n - flat_priors), sxx, sxy * inverse + left * inverse, 0.0 if rss < 1e-14 * squares else rss
-    )
+    return Regression(float(n), sxx, sxy * inverse + left * inverse, 0.0 if rss < 1e-14 * squares else rss)

@@ -211,7 +211,7 @@ def storer(kind: Any, stride: int = 1, borrow: bool = False) -> Any:
     """An intrinsic that casts a value to this type and packs it. Unless they `borrow`, the words hold references."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value = _cast(context, builder, args[1], signature.args[1], kind)
+        value = cast(context, builder, args[1], signature.args[1], kind)
         if not borrow:
             context.nrt.incref(builder, kind, value)
         for offset, (path, leaf) in enumerate(_leaves(value.type)):
@@ -223,7 +223,7 @@ def storer(kind: Any, stride: int = 1, borrow: bool = False) -> Any:
     return intrinsic(lambda _, pointer, value: (types.none(pointer, value), emit))
 
 
-def _cast(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
+def cast(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
     """Numba's cast, but a tuple may change its field names, and one value may stand for a tuple of one."""
     if value.type == context.get_value_type(target):
         return value
@@ -233,5 +233,5 @@ def _cast(context: Any, builder: Any, value: Any, source: Any, target: Any) -> A
     members = (
         [(builder.extract_value(value, i), kind) for i, kind in enumerate(source)] if is_tuple else [(value, source)]
     )
-    items = [_cast(context, builder, *member, wanted) for member, wanted in zip(members, target, strict=True)]
+    items = [cast(context, builder, *member, wanted) for member, wanted in zip(members, target, strict=True)]
     return context.make_tuple(builder, target, items)

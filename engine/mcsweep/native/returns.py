@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, overload, register_jitable
+from numba.extending import intrinsic
 
 from mcsweep.declare.results import Draws, Estimate, centre, named_centre, real
-from mcsweep.native.compiler import INLINE_OPTIONS
-from mcsweep.native.packing import shareable
+from mcsweep.native.extensions import anywhere, compile_as
+from mcsweep.native.packing import cast, shareable
 
 NUMBERS = types.Integer | types.Float | types.Boolean
 RESULT_CLASSES: dict[Any, Any] = {Estimate._fields: Estimate, Draws._fields: Draws}
@@ -32,7 +32,6 @@ def real_type(kind: Any) -> Any:
     return inner and types.Array(types.float64, getattr(inner, "ndim", 0) + 1, "C")
 
 
-@overload(real, strict=False, jit_options=INLINE_OPTIONS)
 def _real(value: Any) -> Any:
     def converted(value: Any) -> Any:
         out = np.empty(value.shape)
@@ -59,14 +58,15 @@ def _only_item(value: Any) -> Any:
     return np.float64(value[()])
 
 
-register_jitable(**INLINE_OPTIONS)(named_centre)
-
-
-@overload(centre, strict=False, jit_options=INLINE_OPTIONS)
 def _centre(estimate: Any) -> Any:
     if isinstance(estimate, types.UnicodeType | types.StringLiteral):
         return lambda estimate: named_centre(estimate)
     return lambda estimate: (real(estimate), False)
+
+
+anywhere(named_centre)
+compile_as(real, _real)
+compile_as(centre, _centre)
 
 
 def members_of(kind: Any) -> list[Any]:
@@ -134,7 +134,7 @@ def _pick(context: Any, builder: Any, value: Any, kind: Any, path: tuple[Any, ..
         return context.cast(builder, value, kind, target)
     if isinstance(kind, types.List) or shareable(kind) != target:
         return context.compile_internal(builder, lambda value: real(value), real_type(kind)(kind), [value])
-    context.nrt.incref(builder, kind, value)
+    context.nrt.incref(builder, target, value := cast(context, builder, value, kind, target))
     return value
 
 

@@ -137,7 +137,7 @@ class Performance(Summary):
         if layout.most_rows and len(rows) > layout.most_rows:
             kept, notes = first_elements(self.values("parameter"))
             rows = [row for row in rows if self["parameter"][row] in kept]
-        return rows[: layout.most_rows], notes + self.cut_note(min(len(rows), layout.most_rows or len(rows)))
+        return rows[: layout.most_rows], notes + self.cut_note(len(rows[: layout.most_rows]), not notes)
 
     def _chosen_measures(self, layout: Layout) -> tuple[list[str], list[str]]:
         """Those to show, and those to add if there is room."""

@@ -52,12 +52,12 @@ class Summary:
     def main_level(self) -> float:
         return min(self.values("level"), key=lambda level: abs(level - 0.95))
 
-    def cut_note(self, shown: int) -> list[str]:
+    def cut_note(self, shown: int, in_order: bool = True) -> list[str]:
         if shown == len(self.rows):
             return []
         return [
-            f"This is {shown:,} of {len(self.rows):,} rows. For all of them use --format csv, "
-            ".to_csv() or .summary, or open the summary.csv that `mcsweep report` writes."
+            f"{'The first' if in_order else 'Only'} {shown:,} of {len(self.rows):,} rows. For all of them use --format "
+            "csv, .to_csv() or .summary, or open the summary.csv that `mcsweep report` writes."
         ]
 
 

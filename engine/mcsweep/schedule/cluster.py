@@ -91,7 +91,7 @@ def _do(
     except (SurroundingsError, ImportError) as error:
         raise RunError(
             f"the Dask worker {worker.address} lacks something that the study needs. Give every worker the same "
-            f"packages and files.\n{error}"
+            f"packages and files. There, {error}"
         ) from None
 
 

@@ -12,7 +12,7 @@ from mcsweep.messages import say
 from mcsweep.schedule.processes import WorkerProcess
 from mcsweep.schedule.shipping import packed
 from mcsweep.schedule.worker import Worker, do_remotely, worker_for
-from mcsweep.storage.plan import Part, Plan
+from mcsweep.storage.plan import Part
 from mcsweep.storage.runs import Outcome, RunFolder, Store
 
 WORTH_A_POOL = 0.5  # seconds of work
@@ -23,12 +23,12 @@ def folder_of(store: Store) -> Path | None:
     return store.path.absolute() if isinstance(store, RunFolder) else None
 
 
-def run_locally(worker: Worker, plans: list[Plan], parts: list[Part], store: Store, done: Done) -> None:
+def run_locally(worker: Worker, parts: list[Part], store: Store, done: Done) -> None:
     is_compiled = cache(worker.program.is_compiled)
     plain = [part for part in parts if not is_compiled(part.methods)]
     if worker.threads > 1 and len(plain) > 1 and sum(part.seconds for part in plain) > WORTH_A_POOL:
         try:
-            parcel = packed(worker.program, plans)
+            parcel = packed(worker.program)
         except InputError as error:
             say(f"Using one process, since {error}")
         else:

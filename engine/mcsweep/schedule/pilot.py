@@ -24,12 +24,12 @@ from mcsweep.study.study import Study
 
 BYTES_FOR_A_SUMMARY_ROW = 6000
 MEASURABLE, SLOW, BUDGET = 0.001, 0.02, 2.0  # seconds: a trial long enough to time; to go no further; all trials
-WITNESSES_OF_A_CELL = 4  # but all that were tried of the first
+WITNESSES_OF_A_CELL = 4  # but of the first, for users' code, all that were tried
 WITNESS_SECONDS = 0.5  # after which no more cells are asked for any
 
 
 def check_memory(study: Study, threads: int) -> None:
-    lanes = min(LANES, study.replicates * len(study.grid.cells))
+    lanes = min(LANES, study.size)
     for entry in study.entries.values():
         needed = 8 * entry.kept_draws * lanes * (len(entry.parameters) + 0.5) * threads
         fix = "Raise thin, lower iterations, or use fewer threads."
@@ -92,7 +92,7 @@ class Pilot:
         seconds = 0.0
         for cell, cost in costs.items():
             if seconds < WITNESS_SECONDS:
-                count = WITNESSES_OF_A_CELL if self.witnesses else REPLICATES_TRIED
+                count = WITNESSES_OF_A_CELL if self.witnesses or self._executor.is_built_in else REPLICATES_TRIED
                 self.witnesses += [one._replace(rows=one.rows[:count]) for one in self._witnesses[cell]]
                 seconds += cost * min(count, self._tried[cell])
         if not self._executor.is_built_in:

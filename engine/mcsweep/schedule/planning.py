@@ -46,8 +46,9 @@ def plan_in_folder(executor: Executor, workforce: Workforce, folder: RunFolder, 
         witnesses = [witness for plan in plans if plan.token not in vouched_for for witness in plan.witnesses]
         if difference := first_difference(executor, witnesses):
             raise InputError(
-                f"{folder.path} holds a different study: {difference}. So the code of the model or of that method has "
-                f"changed, or something that it reads: a file, an environment variable or a library. {AFRESH}"
+                f"{folder.path} holds a different study: {difference.words}. So the code of the method "
+                f"{difference.label} has changed, or the model's, or something that they read: a file, an environment "
+                f"variable or a library. {AFRESH}"
             )
         if not (work := new_work(plans[-1].design if plans else None, design)):
             return plans

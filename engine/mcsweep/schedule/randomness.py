@@ -77,6 +77,6 @@ def check_repeats(executor: Executor, witnesses: list[Witness]) -> None:
         executor = Executor(executor.program)
     if difference := first_difference(executor, reversed(witnesses)):
         raise InputError(
-            f"the model or a method does not repeat. Computed twice, {difference}. It may have a generator of its own, "
-            f"or keep state between calls. {TAKE_RNG} {UNLESS}"
+            f"{difference.label} or the model does not repeat. Computed twice, {difference.words}. One of them may "
+            f"have a generator of its own, or keep state between calls. {TAKE_RNG} {UNLESS}"
         )

@@ -4,6 +4,7 @@ import importlib.util
 import io
 import pickle
 import sys
+from collections.abc import Iterable
 from importlib.abc import SourceLoader
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -31,8 +32,11 @@ class _Unpickler(pickle.Unpickler):
         return GLOBAL_GENERATORS[place]
 
 
-def packed(program: Program, plans: list[Plan]) -> bytes:
-    """What the user's functions refer to goes by value. Modules that they import only when called go as text."""
+def packed(program: Program, plans: Iterable[Plan] = ()) -> bytes:
+    """What the user's functions refer to goes by value. Modules that they import only when called go as text.
+
+    A worker on another machine gets the plans' witnesses too, since its surroundings may differ.
+    """
     study = program.study
     digests = [Digest(code) for code in (*study.declarations, *(own.function for own in study.measures.values()))]
     sources = late_imports(function for digest in digests for function in digest.functions)

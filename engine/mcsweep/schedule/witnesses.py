@@ -4,6 +4,7 @@ No digest of the code can see a changed data file, environment variable or libra
 """
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,11 @@ from mcsweep.storage.plan import Segment, Witness
 
 MOST_SERIES = 64  # of one method
 OF_SPREAD, OF_SIZE = 1e-6, 1e-10  # a difference is rounding if it is below these shares of the values' spread and size
+
+
+class Difference(NamedTuple):
+    label: str
+    words: str
 
 
 def _sampled(batch: Batch, label: str) -> np.ndarray:
@@ -50,8 +56,8 @@ def _differences(old: np.ndarray, new: np.ndarray) -> np.ndarray:
     return np.argwhere(~(close | (old == new) | (np.isnan(old) & np.isnan(new))))
 
 
-def first_difference(executor: Executor, witnesses: Iterable[Witness]) -> str | None:
-    """In words, the first way in which the executor does not give these rows."""
+def first_difference(executor: Executor, witnesses: Iterable[Witness]) -> Difference | None:
+    """The first way in which the executor does not give these rows."""
     by_replicates: dict[Segment, dict[str, np.ndarray]] = {}
     for cell, label, rows in witnesses:
         by_replicates.setdefault(Segment(cell, 0, len(rows)), {})[label] = rows
@@ -68,7 +74,7 @@ def first_difference(executor: Executor, witnesses: Iterable[Witness]) -> str | 
                 if new[replicate, series, STATUS] < 0 and batch.notes is not None:
                     now += f" ({batch.messages[batch.notes[replicate, places[series]]]})"
                 where = f"in replicate {replicate}" + f" of the cell {cell}" * bool(cell)
-                return f"{where}, the {ROW[field]} of {parameter} by {method} was {was} and is now {now}"
+                return Difference(label, f"{where}, {method}'s {ROW[field]} for {parameter} was {was} and is now {now}")
     return None
 
 

@@ -64,12 +64,11 @@ class Worker:
 
 @lru_cache(1)
 def worker_for(parcel: bytes, threads: int) -> Worker:
-    """In another process, whose surroundings may not be those that the study began in."""
     program, witnesses = unpacked(parcel)
     if difference := first_difference(executor := Executor(program), witnesses):
         raise RunError(
-            f"a worker process does not repeat this run's results: {difference}. Give every worker the same files, "
-            "environment variables and packages, and draw random numbers only from the argument `rng`."
+            f"a worker does not repeat this run's results: {difference.words}. Give every worker the same "
+            "files, environment variables and packages, and draw random numbers only from the argument `rng`."
         )
     return Worker(executor, threads)
 

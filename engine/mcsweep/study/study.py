@@ -40,6 +40,11 @@ class Study:
     measures: dict[str, OwnMeasure] = field(default_factory=dict)
 
     @property
+    def size(self) -> int:
+        """Replicates in all."""
+        return self.replicates * len(self.grid.cells)
+
+    @property
     def declarations(self) -> list[Declaration]:
         return list(dict.fromkeys([self.grid.model, *(entry.method for entry in self.entries.values())]))
 
