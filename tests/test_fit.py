@@ -238,3 +238,22 @@ def test_a_users_method_gets_booleans_integers_and_matrices(suffix, whole, tmp_p
         getattr(frame, f"to_{suffix[1:]}")(data := tmp_path / f"data{suffix}")
     columns = {"y": "t", "event": "died", "group": "g", "design": ["g", "z"]}
     assert mcsweep.fit({"data": columns, "methods": [uses_them]}, data=data).summary["estimate"].to_pylist() == [5]
+
+
+def test_only_least_squares_sees_residuals():
+    def summaries(x, y, n):
+        return y.max(), y.sum(), x.sum(), n
+
+    def adjusted(x, y, intercept, covariates):
+        design = np.column_stack([x, covariates, *[np.ones(len(y))] * intercept])
+        return np.linalg.lstsq(design, y)[0][0]
+
+    raw = mcsweep.method("beta", extras=["total", "dose", "size"])(summaries)
+    methods = {"raw": raw, "adjusted": mcsweep.method("beta", compiled=False)(adjusted), "mle": {}}
+    rng = np.random.default_rng(1)
+    data = {"x": rng.normal(size=50), "z": rng.normal(size=50), "y": 1.0 * (rng.random(50) < 0.3)}
+    columns = {"y": "y", "x": "x", "intercept": True, "covariates": ["z"]}
+    result = mcsweep.fit({"data": columns, "methods": methods}, data=data)
+    *seen, by_hand, by_residuals, _ = result.summary["estimate"].to_pylist()
+    assert seen == pytest.approx([1, data["y"].sum(), data["x"].sum(), 50]) and by_hand == pytest.approx(by_residuals)
+    assert "without the intercept or covariates: raw. " in repr(result)

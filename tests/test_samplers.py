@@ -5,6 +5,7 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
+from scipy import optimize
 
 import mcsweep
 from conftest import EXAMPLES
@@ -163,3 +164,52 @@ def test_a_sweep_keeps_the_joint_law(method):
 )
 def test_the_joint_law_shows_up_a_planted_fault(method, planted):
     assert geweke_score(method, planted) > 1.5 * MANY_ERRORS
+
+
+# When the prior and the data conflict
+
+UNIT = np.random.default_rng(0).normal(size=100)
+CONFLICTING = {"gibbs": {"nu0": 1, "s0_sq": 1}, "gibbs_hierarchical": {"nu0": 1, "a": 2, "c": 1, "d": 1}}
+
+
+def conflict(method, centre, **chain):
+    prior = {"prior_mean": 0, "prior_sd": 1} | CONFLICTING[method]
+    result = mcsweep.fit({"seed": 2, "data": {"y": centre + UNIT}, "methods": {method: prior}} | chain)
+    return result, exact_laws(centre + UNIT, prior)
+
+
+@pytest.mark.parametrize("method", CONFLICTING)
+@pytest.mark.parametrize("centre", [4, 21, 27, 30, 1000])
+def test_a_fit_finds_the_mode_that_has_the_mass(method, centre):
+    result, laws = conflict(method, centre)
+    check(result.summary.to_pylist(), laws)
+    assert not result.manifest["messages"]
+
+
+@pytest.mark.parametrize("method", CONFLICTING)
+def test_two_modes_that_both_matter_are_called_out(method):
+    centre = optimize.brentq(lambda centre: conflict_share(method, centre) - 0.5, 21, 27)
+    for chains in (1, 4):
+        result, _ = conflict(method, centre, chains=chains)
+        assert "two modes" in repr(result) and ("Not converged" in repr(result)) == (chains > 1)
+
+
+def conflict_share(method, centre):
+    """The posterior probability of the mode near the prior."""
+    return exact_laws(centre + UNIT, {"prior_mean": 0, "prior_sd": 1} | CONFLICTING[method])[0].cdf(centre - 5)
+
+
+@pytest.mark.parametrize("method", CONFLICTING)
+def test_in_a_study_every_replicate_matches_quadrature_or_is_warned_of(method):
+    @mcsweep.method("theta", compiled=False)
+    def exact(y):
+        law = exact_laws(y, {"prior_mean": 0, "prior_sd": 1} | CONFLICTING[method])[0]
+        return mcsweep.estimate(law.mean, se=law.sd)
+
+    data = {"model": "normal_mean", "n": 100, "sigma2": 1, "theta": [23, 24, 30]}
+    study = {"seed": 1, "replicates": 25, "parameters": ["theta"], "data": data}
+    rows = mcsweep.run(study | {"methods": {method: CONFLICTING[method], "exact": exact}}, threads=1).estimates
+    sampled, truth = (rows.to_pandas().query("method == @label").reset_index() for label in (method, "exact"))
+    warned = sampled.message.str.contains("two modes").fillna(False)
+    assert 5 < warned.sum() < 45 and (sampled.status == "ok").all() and not warned[sampled.theta == 30].any()
+    assert (abs(sampled.estimate - truth.estimate) < 0.15 * truth.se)[~warned].all()

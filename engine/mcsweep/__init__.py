@@ -21,7 +21,7 @@ _NAMES_IN = {
     "declare.results": "draws estimate undefined variance_estimate",
     "declare.settings": "Bounds InDataUnits Positive",
     "models.regression": "least_squares",
-    "random.maths": "chi2_quantile chi2_tail exp log normal_quantile normal_tail t_quantile t_tail",
+    "random.maths": "chi2_quantile chi2_tail exp f_tail log normal_quantile normal_tail t_quantile t_tail",
     "results": "load",
 }
 _HOME_OF = {name: module for module, names in _NAMES_IN.items() for name in names.split()}

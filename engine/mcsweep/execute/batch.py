@@ -34,6 +34,10 @@ class Problem(NamedTuple):
             error = error.__cause__ if error.__cause__ is not error else None
         return error is not None
 
+    def account(self, whereabouts: str) -> str:
+        """Of a stage that never works."""
+        return f"{self.stage.name} failed on every one of the first replicates.\nOn {whereabouts}:\n{self.traceback}"
+
     @property
     def traceback(self) -> str:
         """Without the engine's frames. Compiled code has at most the line that raised."""

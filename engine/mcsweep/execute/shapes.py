@@ -1,5 +1,6 @@
 """What only a model's first replicates can tell: the lengths of its vectors, and which statistics can be compiled."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,6 +17,7 @@ from mcsweep.program.binding import Binding
 from mcsweep.program.stages import Source
 from mcsweep.storage.design import CellKey, index_of, vector_of
 from mcsweep.storage.plan import Segment
+from mcsweep.study.cells import describe
 from mcsweep.study.study import Study
 
 MOST_SUMMARY_ROWS = 1_000_000
@@ -27,16 +29,14 @@ def settle(executor: Executor, whole: bool = True) -> None:
     study = executor.study
     for model, binding in executor.program.bindings.items():
         keys = [key for key, cell in study.grid.cells.items() if cell.model is model]
-        if model.compiled:
-            members = executor.compiler.kernel(binding.model, study.grid.cells[keys[0]], {}).members
-            example, kinds = {}, dict(zip(binding.model.gives, members, strict=True))
+        if model.compiled:  # its types tell, without a replicate
+            first, example = keys[0], Values()
+            members = executor.compiler.kernel(binding.model, study.grid.cells[first], {}).members
+            kinds = dict(zip(binding.model.gives, members, strict=True))
         else:
-            keys.insert(
-                0, keys.pop(keys.index((found := _first_dataset(executor, keys[:: len(keys) // CELLS_TRIED + 1]))[0]))
-            )
-            example, kinds = found[1], {}
-        _choose_statistics(executor, binding, keys[0], example, kinds)
-        vectors = [name for name in model.truth if getattr((example or kinds).get(TRUE + name), "ndim", 0)]
+            (first, example), kinds = _first_dataset(executor, keys[:: len(keys) // CELLS_TRIED + 1]), {}
+        _choose_statistics(executor, binding, first, example, kinds)
+        vectors = [name for name in model.truth if getattr((example or kinds)[TRUE + name], "ndim", 0)]
         for key in keys if vectors else ():
             values = _first_dataset(executor, [key])[1]
             study.grid.cells[key].lengths = tuple(_lengths(study, vectors, values, key))
@@ -45,18 +45,15 @@ def settle(executor: Executor, whole: bool = True) -> None:
 
 
 def _first_dataset(executor: Executor, keys: list[CellKey]) -> tuple[CellKey, Values]:
-    for start, stop in ((0, 1), (1, REPLICATES_TRIED)):
-        for key in keys:
-            for replicate in range(start, stop):
-                batch = executor.run([Segment(key, replicate, replicate + 1)], (), keep_values=True)
-                batch.raise_if_fatal()
-                if batch.values and batch.values[0]:
-                    return key, batch.values[0]
-    problem, cell = batch.problems[0], executor.study.grid.describe(executor.study.grid.cells[key])
-    where = f"replicate {replicate}" + f" of the cell {cell}" * bool(cell)
-    raise UserCodeError(
-        f"{problem.stage.name} failed on every one of the first replicates.\nOn {where}:\n{problem.traceback}"
-    )
+    """The first replicate that the model can make in any of these cells."""
+    problems = []
+    for replicate, key in itertools.product(range(REPLICATES_TRIED), keys):
+        batch = executor.run([Segment(key, replicate, replicate + 1)], (), keep_values=True)
+        batch.raise_if_fatal()
+        if batch.values and batch.values[0]:
+            return key, batch.values[0]
+        problems += [problem for problem in batch.problems if not problem.is_warning]
+    raise UserCodeError(problems[0].account(executor.study.grid.whereabouts(keys[0], 0)))
 
 
 def _choose_statistics(executor: Executor, binding: Binding, key: CellKey, example: Values, kinds: dict) -> None:
@@ -77,7 +74,7 @@ def _lengths(study: Study, vectors: list[str], values: Values, key: CellKey) -> 
         if len(shape) != 1 or not 0 < shape[0] <= LONGEST_VECTOR:
             raise InputError(
                 f"{study.grid.model.name} gave {name} a truth of shape {shape} in the cell "
-                f"{study.grid.describe(study.grid.cells[key])}, where shape (length,) is wanted, with a length from "
+                f"{describe(study.grid.columns, key)}, where shape (length,) is wanted, with a length from "
                 f"1 to {LONGEST_VECTOR:,}. A truth is a number in every cell or a vector in every cell: ravel a matrix."
             )
         yield name, shape[0]

@@ -123,11 +123,16 @@ class RunFindings:
         for row in summary.having("rmse"):
             if summary["level"][row] == summary["level"][0]:
                 rivals.setdefault(tuple(summary.at(row, self.keys).values()), []).append(row)
-        if contests := [rows for rows in rivals.values() if len(rows) > 1]:
-            winners = self._by_method([min(rows, key=summary["rmse"].__getitem__) for rows in contests])
+        contests = [sorted(rows, key=summary["rmse"].__getitem__) for rows in rivals.values() if len(rows) > 1]
+        if decided := [best for best, second, *_ in contests if summary["rmse"][best] < summary["rmse"][second]]:
+            winners = self._by_method(decided)
             ranked = sorted(winners, key=lambda method: -len(winners[method]))
-            wins = some((f"{method} in {len(winners[method]):,}" for method in ranked), 5)
-            yield f"Lowest RMSE, of {count(len(contests), 'case')}: {wins}. Monte Carlo error may decide a close one."
+            wins = [f"{method} in {len(winners[method]):,}" for method in ranked]
+            ties = f"; a tie in {len(contests) - len(decided):,}" * (len(decided) < len(contests))
+            yield (
+                f"Lowest RMSE, of {count(len(contests), 'case')}: {some(wins, 5)}{ties}. Monte Carlo error may decide "
+                "a close one."
+            )
 
 
 def fit_findings(summary: Posterior) -> dict[str, list[str]]:

@@ -18,7 +18,7 @@ from mcsweep.presentation.summaries import chosen
 from mcsweep.presentation.wording import percent, setting
 from mcsweep.storage.design import CellKey, index_of
 
-MOST_PANELS, MOST_TICKS, MOST_BARS = 12, 8, 40
+MOST_PANELS, MOST_TICKS, MOST_BARS = 12, 8, 24
 BARS = "bars are 95% Monte Carlo intervals"
 ABOUT_ZERO = (
     "bias",
@@ -42,7 +42,7 @@ def _name(name: str) -> str:
 def _title(name: str, shown: Selection) -> str:
     if name in ("coverage", "width"):
         return f"{_name(name)} of {percent(shown.level)} intervals for {shown.parameter}"
-    subject = f" for {shown.parameter}" * (shown.parameter != TEST)
+    subject = f" {'of' if name == 'mean' else 'for'} {shown.parameter}" * (shown.parameter != TEST)
     return _axis_name(name, shown) + subject + f" at the {percent(1 - shown.level)} level" * (name in REJECTIONS)
 
 
@@ -53,7 +53,8 @@ def _axis_name(name: str, shown: Selection) -> str:
 
 
 def _target(name: str, shown: Selection) -> float | None:
-    if name == "familywise_error" or (_axis_name(name, shown).startswith("Size") and name == "power"):
+    is_size = name == "power" and (shown.parameter == TEST or _axis_name(name, shown) != _name(name))
+    if is_size or name == "familywise_error":
         return round(1 - shown.level, 12)
     return shown.level if name in COVERAGES else 0 if name in ABOUT_ZERO else None
 
@@ -152,8 +153,8 @@ def _by_element(shown: Selection, name: str) -> Figure:
     for row in shown.all_rows:
         series.setdefault((shown.cell_of(row), summary["method"][row]), []).append(row)
     shown.keep_cells(MOST_PANELS)
-    crowded = len(shown.elements) * len(shown.methods) > MOST_BARS
-    shown.notes.append("bands are 95% Monte Carlo intervals" if crowded else BARS)
+    longest = MOST_BARS // len(shown.methods)  # the most elements that get a bar each
+    shown.notes.append(BARS.replace("bars", "bars and bands") if len(shown.elements) > longest else BARS)
     columns = 2 if len(shown.cells) == 4 else min(3, len(shown.cells))
     size = (2.3, 2.9 if len(shown.cells) <= 3 else 2.1)
     figure, grid = canvas.panels(len(shown.cells), columns, size, _title(name, shown), shown.note, sharey=True)
@@ -162,7 +163,7 @@ def _by_element(shown: Selection, name: str) -> Figure:
             rows = series.get((cell, method), [])
             at = np.array([index_of(summary["parameter"][row]) for row in rows])
             values, mcse = (np.array([summary[key][row] for row in rows], float) for key in (name, f"{name}_mcse"))
-            if crowded:
+            if len(rows) > longest:
                 axes.fill_between(
                     at, values - 1.96 * mcse, values + 1.96 * mcse, color=style["color"], alpha=0.15, lw=0
                 )

@@ -148,7 +148,7 @@ class Performance(Summary):
         main = [*["mean"] * bool(self.extras), *MAIN, *["power"] * only_tests, *self.own_measures]
         lesser = [
             name
-            for name in ("power", *JOINT, *PAIRED)
+            for name in (*JOINT, "power", *PAIRED)
             if name in present and name not in main and set(self[name]) - {None} != {float(name == "power")}
         ]
         return [name for name in main if name in present], lesser
@@ -190,9 +190,7 @@ class Performance(Summary):
     def _legend(self, measures: list[str], omitted: list[str]) -> list[str]:
         beyond = "beyond Monte Carlo error, allowing for"
         bounded = ", ".join(name for name in measures if name in BOUNDED_ONLY)
-        left_out = (
-            f"Where that makes them infinite, these leave such rows out: {bounded}." if bounded else "They count."
-        )
+        left_out = f"These leave out the values that are infinite: {bounded}." if bounded else "They count."
         lines = {
             "Figures are estimate (Monte Carlo standard error).": measures,
             f"* Coverage is off nominal {beyond} {count(len(self.p_values), 'comparison')}.": (

@@ -14,6 +14,7 @@ ndtri = Special(__name__, "ndtri", 1)
 stdtr = Special(__name__, "stdtr", 2)
 stdtrit = Special(__name__, "stdtrit", 2)
 chdtrc = Special(__name__, "chdtrc", 2)
+fdtrc = Special(__name__, "fdtrc", 3)
 gammaincinv = Special(__name__, "gammaincinv", 2)
 
 
@@ -75,3 +76,9 @@ def chi2_quantile(p: float, df: float) -> float:
 def chi2_tail(x: float, df: float) -> float:
     """P(X > x)."""
     return chdtrc(df, np.maximum(x, 0.0))
+
+
+@anywhere
+def f_tail(x: float, df1: float, df2: float) -> float:
+    """P(F > x)."""
+    return fdtrc(df1, df2, np.maximum(x, 0.0))

@@ -134,9 +134,7 @@ class Pilot:
             stage, slot = problem.stage, int(batch.slots(place).min())
             if problem.is_warning or slot >= REPLICATES_TRIED:
                 continue
-            where = f"replicate {self._work.start + slot}"
-            if settings := describe(self._study.grid.columns, cell):
-                where += f" of the cell {settings}"
+            where = self._study.grid.whereabouts(cell, self._work.start + slot)
             if isinstance(problem.error, WrongShape):
                 raise InputError(f"{place_of(stage.function)}: on {where}, {problem.error}")
             if stage.compiled and isinstance(problem.error, IndexError):
@@ -146,9 +144,7 @@ class Pilot:
                 )
             for other in batch.layout.of:
                 if other.entry and other.depends_on(stage) and self._never_worked.get(other.entry.label) == "":
-                    self._never_worked[other.entry.label] = (
-                        f"{stage.name} failed on every one of the first replicates.\nOn {where}:\n{problem.traceback}"
-                    )
+                    self._never_worked[other.entry.label] = problem.account(where)
         worked = (batch.rows[:, :, STATUS] >= 0).any(axis=0)
         for stage, rows in batch.layout.of.items():
             if stage.role is Role.METHOD and worked[rows].any():

@@ -34,12 +34,12 @@ def watching_generators(program: Program) -> Iterator[None]:
         for generator in (Digest(declared).generators if declared.repeatable else ())
         if not any(generator is other for other in GLOBAL_GENERATORS)
     ]
-    yield
-    for declared, generator, state in kept:
-        if _state(generator) != state:
-            _refuse(
-                declared.function, "draws from a generator of its own, which every process and every run starts anew"
-            )
+    try:
+        yield
+    finally:  # this is the likelier cause of anything else that was refused
+        for declared, generator, state in kept:
+            if _state(generator) != state:
+                _refuse(declared.function, "draws from a generator of its own, which every process and run starts anew")
 
 
 def _state(generator: Any) -> bytes | None:

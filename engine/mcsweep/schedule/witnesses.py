@@ -69,12 +69,13 @@ def first_difference(executor: Executor, witnesses: Iterable[Witness]) -> Differ
             if len(found := _differences(old, new)):
                 replicate, series, field = min(found.tolist(), key=lambda at: (at[2] != STATUS, at[2] != TRUTH))
                 method, parameter, _ = batch.layout.series[places[series]]
-                cell = executor.study.grid.describe(executor.study.grid.cells[segment.cell])
                 was, now = (_shown(rows[replicate, series, field], field) for rows in (old, new))
                 if new[replicate, series, STATUS] < 0 and batch.notes is not None:
                     now += f" ({batch.messages[batch.notes[replicate, places[series]]]})"
-                where = f"in replicate {replicate}" + f" of the cell {cell}" * bool(cell)
-                return Difference(label, f"{where}, {method}'s {ROW[field]} for {parameter} was {was} and is now {now}")
+                where = executor.study.grid.whereabouts(segment.cell, replicate)
+                return Difference(
+                    label, f"in {where}, {method}'s {ROW[field]} for {parameter} was {was} and is now {now}"
+                )
     return None
 
 

@@ -33,6 +33,10 @@ class Grid(NamedTuple):
     columns: tuple[str, ...]  # the settings that the study names
     cells: dict[tuple[Any, ...], Cell]  # by their values in those columns
 
+    def whereabouts(self, key: tuple[Any, ...], replicate: int) -> str:
+        settings = describe(self.columns, key)
+        return f"replicate {replicate}" + f" of the cell {settings}" * bool(settings)
+
     def describe(self, cell: Cell) -> str:
         return describe(self.columns, map(cell.settings.get, self.columns))
 
