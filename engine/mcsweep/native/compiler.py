@@ -4,11 +4,12 @@ import itertools
 import secrets
 from typing import Any
 
-from llvmlite.ir import MDValue, Ret
-from numba.core import bytecode, callconv, codegen, compiler, ir, lowering, typed_passes, untyped_passes
+from llvmlite.ir import MDValue
+from numba.core import bytecode, codegen, compiler, ir, typed_passes, untyped_passes
 from numba.core.compiler_machinery import register_pass
 
 from mcsweep.native.spellings import Respelling
+from mcsweep.native.unwinding import UnwindingLower, unwinding_in_numba
 
 # Numba tells functions of one name apart by a serial number. Code cached by two processes must not share numbers.
 bytecode.FunctionIdentity._unique_ids = itertools.count(secrets.randbits(48))
@@ -24,37 +25,7 @@ class _InlineOnly(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-class _UnwindingLower(lowering.Lower):
-    """Numba leaks a function's arrays when an exception passes through it, and here a run goes on after millions.
-
-    So users' functions, which are those with bounds checks, leave by one exit that frees whatever their variables
-    still hold. Numba zeroes a variable's slot before its first use and after its last.
-    """
-
-    @property
-    def _disable_sroa_like_opt(self) -> bool:
-        return bool(self.flags.boundscheck)  # gives every variable a slot
-
-    def post_lower(self) -> None:
-        super().post_lower()
-        if not self.flags.boundscheck or self.generator_info:
-            return
-        normal = callconv.RETCODE_OK, callconv.RETCODE_NONE
-        exits = [block for block in self.function.blocks if isinstance(block.terminator, Ret)]
-        if exits := [block for block in exits if block.terminator.return_value not in normal]:
-            self.builder.position_at_end(unwind := self.function.append_basic_block("unwind"))
-            code = self.builder.phi(callconv.errcode_t)
-            for name, slot in self.varmap.items():
-                self.decref(self.typeof(name), self.builder.load(slot))
-            self.builder.ret(code)
-            for block in exits:
-                code.add_incoming(block.instructions.pop().return_value, block)
-                block.terminator = None
-                self.builder.position_at_end(block)
-                self.builder.branch(unwind)
-
-
-class _TunedLower(_UnwindingLower):
+class TunedLower(UnwindingLower):
     """LLVM avoids AVX-512's full width on some processors, and on others unrolls loops until short ones are slow."""
 
     def pre_lower(self) -> None:
@@ -72,17 +43,12 @@ class _TunedLower(_UnwindingLower):
             self.builder.block.terminator.set_metadata("llvm.loop", self.loop_hints)
 
 
-@register_pass(mutates_CFG=True, analysis_only=False)
 class _Lowering(typed_passes.NativeLowering):
-    _name = "mcsweep_lowering"
-    lowering_class = _TunedLower
-
-
-@register_pass(mutates_CFG=True, analysis_only=False)
-class _InlineLowering(_Lowering):
-    _name = "mcsweep_inline_lowering"
+    inlined: bool
 
     def run_pass(self, state: Any) -> bool:
+        if not self.inlined:
+            return bool(super().run_pass(state))
         state.library = _InlineOnly(state.targetctx.codegen(), state.func_id.func_qualname)
         state.flags.no_compile = True
         super().run_pass(state)
@@ -92,11 +58,20 @@ class _InlineLowering(_Lowering):
         return True
 
 
-def _options(ours: type) -> dict[str, Any]:
+def options(lower: type[TunedLower], inlined: bool, replacing: dict[type, list[type]]) -> dict[str, Any]:
+    """Options for `njit`. `replacing` gives the passes to run in place of some of Numba's."""
+    members = {"_name": f"mcsweep_{lower.__name__}_{inlined}", "lowering_class": lower, "inlined": inlined}
+    lowering = register_pass(mutates_CFG=True, analysis_only=False)(type("Lowering", (_Lowering,), members))
+    replacing = replacing | {typed_passes.NativeLowering: [lowering]}
+
     class Compiler(compiler.Compiler):
+        def compile_extra(self, function: Any) -> Any:
+            with unwinding_in_numba():
+                return super().compile_extra(function)
+
         def define_pipelines(self) -> Any:
             (manager,) = super().define_pipelines()
-            manager.passes = [(ours if step is typed_passes.NativeLowering else step, _) for step, _ in manager.passes]
+            manager.passes = [(ours, text) for step, text in manager.passes for ours in replacing.get(step, [step])]
             manager.add_pass_after(Respelling, untyped_passes.IRProcessing)
             manager.finalize()
             return [manager]
@@ -105,4 +80,4 @@ def _options(ours: type) -> dict[str, Any]:
     return {"error_model": "numpy", "fastmath": False, "pipeline_class": Compiler, **no_wrappers}
 
 
-OPTIONS, INLINE_OPTIONS = _options(_Lowering), _options(_InlineLowering)
+OPTIONS, INLINE_OPTIONS = options(TunedLower, False, {}), options(TunedLower, True, {})

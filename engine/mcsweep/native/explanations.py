@@ -10,6 +10,8 @@ ONE_KIND = "Return the same kind of result on every path, or mcsweep.undefined."
 SCIPY = "Compiled code has mcsweep.t_quantile, mcsweep.t_tail and their like, and a prepare= hook may call SciPy."
 FLOATS_ONLY = "@ and np.dot take floats only: call .astype(np.float64) first."
 READ_ONLY = "What replicates share is read-only: work on a .copy()."
+WRITES = "it changes an array in place"
+ADDS_BOOLEANS = "it adds two booleans, which in NumPy is `or`"
 
 # The first pattern that matches gives the reason and a hint.
 REASONS = (
@@ -28,7 +30,8 @@ REASONS = (
     (r"Cannot unify (.*?) for '\$", r"one expression has several kinds of value: \1", ONE_KIND),
     (r"got an unexpected keyword argument '(\w+)'", r"this call takes no argument \1", ""),
     (r">>> (setitem\(readonly.*)", r"there is no \1", READ_ONLY),
-    (r"'NoneType' object has no attribute 'args'", "it changes an array in place", READ_ONLY),
+    (WRITES, WRITES, READ_ONLY),
+    (ADDS_BOOLEANS, ADDS_BOOLEANS, "To count, write int(a) + int(b)."),
     (r">>> (empty\(float64.*)", "a size is not a whole number", "Annotate a setting that is one: `n: int`."),
     (r">>> (\w*stack|concatenate)\(list", r"\1 takes no list", "Give it a tuple: (a, b) in place of [a, b]."),
     (r">>> (?:dot|matmul|_impl)(\(.*array\((int|bool).*)", r"there is no product of \1", FLOATS_ONLY),
@@ -48,7 +51,9 @@ def explain(function: Any, error: Exception, files: Iterable[str]) -> str:
         ((found.expand(reason), hint) for sign, reason, hint in REASONS if (found := re.search(sign, text))), (text, "")
     )
     known, place, source = {Path(file).resolve(): file for file in files}, place_of(function), " "
-    for quoted, line, bare, number in re.findall(r'File "([^"]+)", line (\d+)|(?:from|call at) (.+) \((\d+)\)', text):
+    for quoted, line, bare, number in re.findall(
+        r'File "([^"]+)", line (\d+)|(?:from|call at|" at) (.+) \((\d+)\)', text
+    ):
         if file := known.get(Path(quoted or bare).resolve()):
             linecache.checkcache(file)
             shown = linecache.getline(file, int(line or number)).strip()
