@@ -18,14 +18,12 @@ from numba.np.ufunc.dufunc import DUFunc
 
 from mcsweep.declare.declarations import Declaration
 from mcsweep.declare.settings import REQUIRED, VARIADIC
-from mcsweep.declare.source import is_builtin, is_users, names_in, package_of, references
+from mcsweep.declare.source import is_builtin, is_users, package_of, references
 from mcsweep.errors import InputError
-from mcsweep.native.compiler import INLINE_OPTIONS, OPTIONS
+from mcsweep.native import checking, compiler
 from mcsweep.native.explanations import explain, place_of
+from mcsweep.native.read_only import frozen
 from mcsweep.native.routines import by_type
-
-# Through these, Numba lets code write into a read-only array.
-UNCHECKED_WRITES = {"flat", "nditer", "fill_diagonal", "nan_to_num", "ascontiguousarray", "asfortranarray"}
 
 
 def adopt(function: Callable[..., Any], argument_types: Sequence[Any], estimates: bool = False) -> tuple[Any, Any]:
@@ -40,10 +38,8 @@ def adopt(function: Callable[..., Any], argument_types: Sequence[Any], estimates
         for nan_is_undefined in (False, True):
             copier = _Copier(package_of(function))
             compiled = copier.function(function)
-            compiled.py_func.nan_is_undefined = nan_is_undefined
+            vars(compiled.py_func).update(is_entry=True, nan_is_undefined=nan_is_undefined)
             users = [original for original in copier.copies if not is_builtin(original)]
-            if kinds != own and any(UNCHECKED_WRITES & names_in(original) for original in users):
-                break
             try:
                 compiled.compile(kinds)
                 returned = compiled.overloads[kinds].signature.return_type
@@ -56,7 +52,7 @@ def adopt(function: Callable[..., Any], argument_types: Sequence[Any], estimates
 
 
 def _on_copies(compiled: Any) -> Any:
-    return njit(lambda *values: compiled(*_copied(values)), **INLINE_OPTIONS, boundscheck=True)
+    return njit(lambda *values: compiled(*_copied(values)), **compiler.INLINE_OPTIONS)
 
 
 @by_type
@@ -95,11 +91,10 @@ class _Copier:
         code, defaults = _without_keyword_only(original)
         namespace = {"__name__": __name__, "__builtins__": original.__builtins__}
         cells = {name: CellType() for name in code.co_freevars}
-        copy = FunctionType(code, namespace, original.__name__, defaults, tuple(cells.values()))
+        copy = FunctionType(code, namespace, original.__name__, frozen(defaults), tuple(cells.values()))
         recursive = any(value is original for value in references(original).values())
-        self.copies[original] = njit(
-            copy, **OPTIONS if recursive else INLINE_OPTIONS, boundscheck=not is_builtin(original)
-        )
+        pipeline = compiler if is_builtin(original) else checking
+        self.copies[original] = njit(copy, **pipeline.OPTIONS if recursive else pipeline.INLINE_OPTIONS)
         replaced: dict[tuple[str, ...], Any] = {}
         for path, value in references(original).items():
             if _is_unseeded(value):
@@ -130,7 +125,7 @@ class _Copier:
                 cpu_target.typing_context.resolve_value_type(value)
             except ValueError:  # Numba has no overload for it
                 return self.function(value)
-        return value
+        return frozen(value)
 
 
 class _StandIn(ModuleType):

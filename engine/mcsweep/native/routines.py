@@ -28,6 +28,8 @@ from mcsweep.native.intrinsics import DOUBLE, I32, I64, call
 
 RETURNED = callconv.RETCODE_OK.constant, callconv.RETCODE_NONE.constant
 UNKNOWN_FAILURE = 1  # any other failure is the address of Numba's record of the exception
+# Words of that record. FLAG is a C int, above 0 if the record was allocated. With the bits PLACED, a PLACE follows.
+PICKLE, FLAG, PLACE, PLACED = 0, 4, 5, 2**31 - 1
 
 
 def inline(function: Callable[..., Any]) -> Any:
@@ -281,9 +283,14 @@ _raise.prototype = ctypes.PYFUNCTYPE  # keeps the GIL, and raises the error that
 
 def exception_of(failure: int) -> Exception:
     """The exception behind a failure. Ask only once for each: this frees the record of a formatted message."""
-    try:
-        if failure != UNKNOWN_FAILURE:
+    if failure != UNKNOWN_FAILURE:
+        record = ctypes.cast(failure, ctypes.POINTER(ctypes.c_int64))
+        place = record[FLAG] & PLACED == PLACED and ctypes.string_at(record[PLACE]).decode()
+        try:
             _raise(failure)
-    except Exception as error:
-        return error
+        except Exception as error:
+            if place:
+                reason = str(error).partition("\n")[0]  # any more is a place inside Numba
+                error.args = (f"{reason} ({place})".lstrip(),)
+            return error
     return RuntimeError("compiled code failed")

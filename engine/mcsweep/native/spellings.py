@@ -61,15 +61,15 @@ def _choose_text(value: Any) -> Any:
 def _allow_floats_in_text(function: Any, assignments: dict[str, Any]) -> None:
     """Numba's str, which f-strings call, gives a float's type and not its value."""
     for call in _calls(assignments):
-        if _constant(function, call.func) is str and (callee := assignments.get(call.func.name)):
+        if constant(function, call.func) is str and (callee := assignments.get(call.func.name)):
             callee.value = ir.Global("str", _text, callee.loc)
 
 
-def _constant(function: Any, variable: Any) -> Any:
+def constant(function: Any, variable: Any) -> Any:
     """The value of a constant, a global or a module's attribute, or else None."""
     found = guard(get_definition, function, variable)
     if isinstance(found, ir.Expr) and found.op == "getattr":
-        holder = _constant(function, found.value)
+        holder = constant(function, found.value)
         return getattr(holder, found.attr, None) if isinstance(holder, ModuleType) else None
     return found.value if isinstance(found, ir.Const | ir.Global | ir.FreeVar) else None
 
@@ -84,7 +84,7 @@ def _allow_options(function: Any, assignments: dict[str, Any]) -> None:
         callee = assignments.get(call.func.name)
         name = getattr(callee.value, "_kws", {}).get("attr") if callee else None
         if callee and name in WITH_OPTIONS:
-            holder = _constant(function, callee.value.value)
+            holder = constant(function, callee.value.value)
             arguments = list(call.args) if holder is np else [callee.value.value, *call.args]
             if (holder is np or not isinstance(holder, ModuleType)) and len(arguments) + len(call.kws) > 1:
                 callee.value, call.args = ir.Global(name, WITH_OPTIONS[name], callee.loc), arguments
@@ -94,9 +94,9 @@ def _is_nan(function: Any, variable: Any) -> bool:
     found = guard(get_definition, function, variable)
     if isinstance(found, ir.Expr) and found.op == "build_tuple":
         return all(_is_nan(function, item) for item in found.items)
-    if isinstance(found, ir.Expr) and found.op == "call" and _constant(function, found.func) is float:
-        return [str(_constant(function, item)).lower() for item in found.args] == ["nan"]
-    value = _constant(function, variable)
+    if isinstance(found, ir.Expr) and found.op == "call" and constant(function, found.func) is float:
+        return [str(constant(function, item)).lower() for item in found.args] == ["nan"]
+    value = constant(function, variable)
     return isinstance(value, float) and value != value
 
 
