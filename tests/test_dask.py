@@ -1,6 +1,7 @@
 """A real scheduler and two workers on loopback. The workers cannot import the user's files."""
 
 import json
+import math
 import os
 import socket
 import subprocess
@@ -10,7 +11,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import ModuleType
 
+import numpy as np
 import pytest
+from scipy.stats import norm
 
 import mcsweep
 from mcsweep.schedule import cluster as dask_runs
@@ -88,6 +91,26 @@ def test_the_same_bits(kind, cluster, tmp_path):
     run_in_parts(study, out, scheduler=cluster.address)
     assert_finished(out, expected)
     assert not drafts(tmp_path)
+
+
+def test_vectors_global_generators_and_compiled_messages_are_those_of_one_thread(cluster):
+    @mcsweep.model(data="y", truth="theta", compiled=False)
+    def vector(p: int):
+        return frozen.rvs(p) + norm.rvs(), np.zeros(p)
+
+    frozen, method = norm(0, 1), mcsweep.method("theta")(lambda y: y + math.sqrt(y[0] + 2))
+    study = {"seed": 1, "replicates": 300, "pool": "theta", "data": {"model": vector, "p": [3, 4]}, "methods": [method]}
+    assert_same(result := run_in_parts(study, scheduler=cluster.client), mcsweep.run(study, threads=1))
+    assert "test_dask.py, line" in result.estimates["message"].drop_null()[0].as_py()
+
+
+def test_a_worker_in_other_surroundings_stops_the_run(cluster, tmp_path):
+    method = mcsweep.method("beta", compiled=False)(lambda y: y[0] + ("GATE" in os.environ))
+    with pytest.raises(mcsweep.RunError, match="a worker does not repeat"):
+        run_in_parts(
+            study_of("built_in", tmp_path, methods={"mle": method}), tmp_path / "out", scheduler=cluster.client
+        )
+    assert mcsweep.status(tmp_path / "out").parts_done == 0
 
 
 def test_the_command(cluster, tmp_path):

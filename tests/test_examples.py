@@ -1,6 +1,7 @@
 """The examples of users' own code, each against an answer that is found without the engine."""
 
 import itertools
+import json
 import warnings
 
 import numpy as np
@@ -8,7 +9,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 from statsmodels.discrete.discrete_model import Logit
+from statsmodels.regression.linear_model import OLS
 from statsmodels.stats.meta_analysis import combine_effects
+from statsmodels.stats.oneway import anova_oneway
 from statsmodels.stats.proportion import proportion_confint
 
 import mcsweep
@@ -98,3 +101,48 @@ def test_logit_keeps_what_statsmodels_says(tmp_path):
         assert (row.status == "ok") == fit.mle_retvals["converged"]
         if row.status == "ok":
             assert [row.lower, row.upper, row.p_value] == pytest.approx([*limits, fit.pvalues[1]])
+
+
+def test_every_coefficient_matches_statsmodels_and_the_classical_interval_is_exact(tmp_path):
+    result = mcsweep.run(EXAMPLES / "coefficients.toml", replicates=400, out=tmp_path)
+    exact = result.summary.to_pandas().query("fanning == 0 and method == 'ols.classical'")
+    assert list(exact.groupby("p").size()) == [2, 10, 50]
+    assert (abs(exact.coverage - 0.95) < 4 * (0.95 * 0.05 / 400) ** 0.5).all()
+    data = mcsweep.replay(tmp_path, cell={"p": 50, "fanning": 2}, replicate=7).data.to_pandas()
+    rows = result.estimates.to_pandas().query("p == 50 and fanning == 2 and replicate == 7")
+    for method, own in rows.groupby("method"):
+        fit = OLS(data.y, data.drop(columns="y")).fit(cov_type=method[4:].replace("classical", "nonrobust"), use_t=True)
+        np.testing.assert_allclose(own[["estimate", "lower", "upper"]], np.c_[fit.params, fit.conf_int()], 1e-9)
+
+
+def test_the_anova_matches_scipy_and_the_noncentral_f(tmp_path):
+    result = mcsweep.run(EXAMPLES / "anova.toml", replicates=20_000, out=tmp_path)
+    for row in result.summary.to_pandas().query("method == 'fisher' and sds == '[1, 1, 1]'").itertuples():
+        *_, last = sizes = json.loads(row.sizes)
+        df, noncentrality = sum(sizes) - 3, row.shift**2 * last * (1 - last / sum(sizes))
+        assert row.power == pytest.approx(
+            stats.ncf.sf(stats.f.isf(0.05, 2, df), 2, df, noncentrality + 1e-12), abs=4 * row.power_mcse
+        )
+    replay = mcsweep.replay(tmp_path, cell="sizes=[4, 8, 18],sds=[1, 1, 3],shift=1.5", replicate=3)
+    samples = [own for _, own in replay.data.to_pandas().groupby("group").y]
+    welch = anova_oneway(samples, use_var="unequal").pvalue
+    assert replay.estimates["p_value"].to_pylist() == pytest.approx([stats.f_oneway(*samples).pvalue, welch])
+
+
+def test_the_two_stage_trial_matches_enumeration():
+    summary = mcsweep.run(EXAMPLES / "two_stage.toml").summary.to_pandas().set_index(["rate", "parameter"])
+    first, second = np.indices((11, 20))
+    enrolled, responses = np.where(first > 1, 29, 10), first + second * (first > 1)
+    for rate in (0.1, 0.2, 0.3):
+        chance, error = (
+            stats.binom.pmf(first, 10, rate) * stats.binom.pmf(second, 19, rate),
+            responses / enrolled - rate,
+        )
+        for parameter, measure, values in [
+            ("enrolled", "mean", enrolled),
+            ("promising", "mean", responses >= 6),
+            ("rate", "bias", error),
+            ("rate", "close", abs(error) < 0.125),
+        ]:
+            row = summary.loc[rate, parameter]
+            assert row[measure] == pytest.approx(np.sum(chance * values), abs=4 * row[f"{measure}_mcse"])

@@ -25,7 +25,7 @@ def two(rng, y):
     se = np.array([1.0, 1, 1, 2, 2, 4]) * rng.uniform(0.8, 1.2) * rng.uniform(0.9, 1.1, 6)
     if y[0] > 2:
         y[1] = np.nan
-    return {"raw": mcsweep.estimate(y, se=se), "shrunk": mcsweep.estimate(np.sqrt(np.abs(y)) * np.sign(y), se=se / 1.5)}
+    return {"raw": mcsweep.estimate(y, se=se), "shrunk": mcsweep.estimate(0.7 * y + np.sin(y) / 4, se=se / 1.5)}
 
 
 def narrow(lower, upper):

@@ -179,7 +179,7 @@ def conflict(method, centre, **chain):
 
 
 @pytest.mark.parametrize("method", CONFLICTING)
-@pytest.mark.parametrize("centre", [4, 21, 27, 30, 1000])
+@pytest.mark.parametrize("centre", [4, 24, 27, 30, 1000])
 def test_a_fit_finds_the_mode_that_has_the_mass(method, centre):
     result, laws = conflict(method, centre)
     check(result.summary.to_pylist(), laws)
@@ -206,10 +206,10 @@ def test_in_a_study_every_replicate_matches_quadrature_or_is_warned_of(method):
         law = exact_laws(y, {"prior_mean": 0, "prior_sd": 1} | CONFLICTING[method])[0]
         return mcsweep.estimate(law.mean, se=law.sd)
 
-    data = {"model": "normal_mean", "n": 100, "sigma2": 1, "theta": [23, 24, 30]}
+    data = {"model": "normal_mean", "n": 100, "sigma2": 1, "theta": [23, 25.3, 30]}
     study = {"seed": 1, "replicates": 25, "parameters": ["theta"], "data": data}
     rows = mcsweep.run(study | {"methods": {method: CONFLICTING[method], "exact": exact}}, threads=1).estimates
     sampled, truth = (rows.to_pandas().query("method == @label").reset_index() for label in (method, "exact"))
     warned = sampled.message.str.contains("two modes").fillna(False)
-    assert 5 < warned.sum() < 45 and (sampled.status == "ok").all() and not warned[sampled.theta == 30].any()
+    assert 5 < warned.sum() <= 25 and (sampled.status == "ok").all() and not warned[sampled.theta == 30].any()
     assert (abs(sampled.estimate - truth.estimate) < 0.15 * truth.se)[~warned].all()

@@ -84,7 +84,9 @@ def test_every_kind_of_vector_result_in_a_run_and_a_replay(compiled, tmp_path):
 
 
 def written_out(y):
-    return {"a": (y[0], 1), "b": (y[1], 2)} if y[2] > -1 else mcsweep.undefined
+    if y[2] <= -1:
+        return {"b": (mcsweep.undefined, np.nan), "a": (mcsweep.undefined, np.nan)}
+    return {"a": (y[0], 1), "b": (y[1], 2)}
 
 
 def built_up(y):

@@ -69,7 +69,10 @@ class _RaggedLeaves:
         for key in self._leaves:
             by_lengths.setdefault(self._rosters.design.lengths_of[key[0]], []).append(key)
         for keys in by_lengths.values():
-            roster, (rows, counts) = self._rosters.of(keys[0][0]), zip(*map(self._leaves.get, keys), strict=True)  # type: ignore[arg-type]
+            roster, (rows, counts) = (
+                self._rosters.of(keys[0][0]),
+                zip(*map(self._leaves.__getitem__, keys), strict=True),
+            )
             lengths = np.array([len(own) for own in rows])
             spans = [
                 Span(place * roster.size, first, first + length, slot)

@@ -27,7 +27,7 @@ class Estimated(NamedTuple):
 
     value: np.ndarray
     mcse: np.ndarray
-    count: np.ndarray  # of independent rows that it rests on
+    basis: np.ndarray  # how many independent rows it rests on
 
     @classmethod
     def share(cls, hits: np.ndarray, count: np.ndarray) -> "Estimated":

@@ -25,7 +25,6 @@ from mcsweep.schedule import cluster
 from mcsweep.schedule.local import Done, run_locally
 from mcsweep.schedule.pilot import check_memory, check_summary_fits
 from mcsweep.schedule.planning import Workforce, plan_in_folder, plan_in_memory
-from mcsweep.schedule.randomness import watching_generators
 from mcsweep.schedule.shipping import packed
 from mcsweep.schedule.worker import Worker
 from mcsweep.storage import files
@@ -71,8 +70,10 @@ def run(
         files.check_destination(folder.path, "run", overwrite)
 
     with ExitStack() as stack:
-        client = scheduler is not None and stack.enter_context(cluster.connected(scheduler, folder and folder.path))
-        with located(spec.name), watching_generators(program):
+        client = scheduler is not None and stack.enter_context(
+            cluster.connected(scheduler, folder.path if folder else None)
+        )
+        with located(spec.name):
             settle(executor := Executor(program))
             check_summary_fits(program.design)
             workforce = _workforce(program, threads, shards, client)

@@ -39,11 +39,6 @@ def _instructions(function: FunctionType) -> Iterator[dis.Instruction]:
     return (instruction for code in codes_in(function.__code__) for instruction in dis.get_instructions(code))
 
 
-def names_in(function: FunctionType) -> set[str]:
-    """The globals and attributes that a function mentions."""
-    return {name for code in codes_in(function.__code__) for name in code.co_names}
-
-
 def references(function: FunctionType) -> dict[tuple[str, ...], Any]:
     """Each global or enclosed name that a function reads, followed through modules: ("np", "linalg", "solve")."""
     enclosed = {}
@@ -100,7 +95,10 @@ def code_of(thing: Any) -> str | None:
 
 
 class Digest:
-    """`hex` changes when what the code computes may have. With `libraries`, it follows calls into those as well."""
+    """`hex` changes when what the code computes may have.
+
+    With `libraries` it also covers the files of those that the code names, and what their jitted functions reach.
+    """
 
     def __init__(self, *things: Any, libraries: bool = False) -> None:
         self.functions: list[FunctionType] = []
@@ -145,16 +143,18 @@ class Digest:
         if isinstance(thing, ModuleType):
             self.modules.update([thing.__name__] * is_users(thing, self._package))
             return thing.__name__  # references() finds what is used of it
-        own = is_users(thing, self._package)
-        if not own and not (self._libraries and package_of(thing) not in VERSIONED):
-            return thing.__qualname__, self._describe(getattr(thing, "__wrapped__", None))
+        if not is_users(thing, self._package):
+            files = _files_of(package_of(thing)) if self._libraries and package_of(thing) not in VERSIONED else None
+            return thing.__qualname__, files, self._describe(getattr(thing, "__wrapped__", None))
         self.modules.add(thing.__module__)
         if isinstance(thing, type):
             members = {name: member for name, member in vars(thing).items() if name not in CLASS_TRIVIA}
             return thing.__name__, self._describe((thing.__bases__, dict(sorted(members.items()))))
         self.functions.append(thing)
-        installed = None if own else _files_of(package_of(thing))  # an overload cannot be reached from its function
-        return installed, self._describe((thing.__code__, thing.__defaults__, thing.__kwdefaults__, references(thing)))
+        return self._body(thing)
+
+    def _body(self, function: FunctionType) -> Any:
+        return self._describe((function.__code__, function.__defaults__, function.__kwdefaults__, references(function)))
 
     def _object(self, thing: Any) -> Any:
         if isinstance(thing, Declaration | Sweep):
@@ -165,6 +165,8 @@ class Digest:
             return None
         if isinstance(owner := getattr(thing, "__self__", None), GENERATORS) or isinstance(thing, MethodType):
             return self._describe((getattr(thing, "__func__", thing.__name__), owner))
+        if self._libraries and isinstance(inner := getattr(thing, "py_func", None), FunctionType):
+            return self._describe(inner), package_of(inner) in VERSIONED or self._body(inner)
         for holder in ("py_func", "__wrapped__", "_dispatcher", "fget"):
             if callable(inner := getattr(thing, holder, None)):
                 return self._describe(inner)

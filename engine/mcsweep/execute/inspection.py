@@ -40,8 +40,8 @@ def inspect_method(executor: Executor, label: str, chains: list[Segment]) -> Ins
     batch, results = run(chains if entry.method.sweep else chains[:1])
     if is_real and not entry.method.sweep:
         if any(isinstance(result, np.ndarray | Draws) for result in results[0]):
-            cell, _, stop = chains[0]
-            batch, results = run(chains if len(chains) > 1 else [*chains, Segment(cell, stop, stop + 1)])
+            key, _, stop = chains[0]
+            batch, results = run(chains if len(chains) > 1 else [*chains, Segment(key, stop, stop + 1)])
         if lengths := tuple(_lengths(entry, results).items()):
             for own in cells.values():
                 own.lengths = lengths
@@ -95,4 +95,5 @@ def _element(result: Any, index: int | None) -> Any:
         result = Draws(result)
     if index is None or not isinstance(result, Estimate | Draws):
         return result
-    return type(result)(*(field[..., index][()] if np.ndim(field) else field for field in result))
+    fields: tuple[Any, ...] = result
+    return type(result)(*(field[..., index][()] if np.ndim(field) else field for field in fields))

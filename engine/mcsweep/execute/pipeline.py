@@ -65,7 +65,7 @@ class Pipeline:
         early = [stage for stage in stages if stage in with_arrays or (with_arrays and not stage.entry)]
         self._stages, self._early_count = early + [stage for stage in stages if stage not in early], len(early)
         self._unchanging: dict[Stage, list[int]] = {}  # the constants of stages that take nothing from the cell
-        self._stated_words = cache(lambda kind, port, stated: to_words(kind, port.argument(stated), self._kept))
+        self._stated_words: Any = cache(lambda kind, port, stated: to_words(kind, port.argument(stated), self._kept))
         self._table = self._lay_out()
         self._scratch, self._last_count = np.empty((0, 0)), 0
 

@@ -19,11 +19,11 @@ import numpy as np
 from mcsweep.columns import ESS, FIELDS, ROW
 from mcsweep.measures import MEASURES
 from mcsweep.measures.counts import COUNTS
-from mcsweep.measures.definition import columns_of
+from mcsweep.measures.definition import Term, columns_of
 from mcsweep.native.intrinsics import Floats, Words, at, floats_at, stack, words
 from mcsweep.native.packing import loader, struct_type
 from mcsweep.native.routines import inline, routine
-from mcsweep.native.vectors import Vector, mapping, summing
+from mcsweep.native.vectors import mapping, summing
 
 LEAF, LONGEST_RUN = 32, 4096
 ORDER = 4  # of the highest moment
@@ -33,7 +33,7 @@ STACK_KEYS, STACK_SUMS = 9 * KEY_SIZE, 9 * LARGEST_NODE
 
 # A leaf is laid out by columns: its rows' fields, the terms that Python has supplied beside them, and then the rest.
 SUMMED = sorted((measure for measure in MEASURES if not measure.needs_rows), key=lambda measure: measure.is_paired)
-TERMS = [*COUNTS, *dict.fromkeys(term for measure in SUMMED for term in measure.terms)]
+TERMS: list[Term] = [*COUNTS, *dict.fromkeys(term for measure in SUMMED for term in measure.terms)]
 COLUMNS = [*ROW, *range(MOST_SUPPLIED), *(f"reference_{name}" for name in ROW), "null", "level", *TERMS]
 REFERENCE, NULL, LEVEL = (COLUMNS.index(name) * LEAF for name in (f"reference_{ROW[0]}", "null", "level"))
 LEAF_SIZE = len(COLUMNS) * LEAF
@@ -94,9 +94,9 @@ def _summer(p: int, q: int) -> Any:
     """A routine that writes one leaf's pivots and sums for the powers up to p and q."""
     size = (p + 1) * (q + 1)
 
-    def products(u: Vector, v: Vector, pivot_u: Vector, pivot_v: Vector) -> list[Any]:
-        present: Any = (u == u) & (v == v) if q else u == u
-        one, du, dv = (np.where(present, term, 0.0) for term in (1.0, u - pivot_u, v - pivot_v))  # type: ignore[call-overload]
+    def products(u: Any, v: Any, pivot_u: Any, pivot_v: Any) -> list[Any]:
+        present = (u == u) & (v == v) if q else u == u
+        one, du, dv = (np.where(present, term, 0.0) for term in (1.0, u - pivot_u, v - pivot_v))
         us, vs = ([one, d, d * d, d * d * d, (d * d) * (d * d)] for d in (du, dv))
         return [
             (us[i] * vs[j] if i and j else us[i] if i else vs[j])

@@ -60,10 +60,10 @@ def _calling(
     function: Function,
     arguments: tuple[Argument, ...],
     pieces_of: Callable[[Any], list[Piece]],
-    estimates: bool = False,
+    variants: tuple[str, ...] | None = None,
 ) -> Build:
     """A kernel that calls a function and writes its outputs, and the flat tuple type of its values."""
-    compiled, returned = adopt(function, [argument.kind for argument in arguments], estimates)
+    compiled, returned = adopt(function, [argument.kind for argument in arguments], variants)
     pieces = pieces_of(returned)
     kind = types.Tuple([piece.kind for piece in pieces])
     fetch, gather = fetcher(arguments, only_borrows(compiled)), gatherer(returned, pieces)
@@ -150,7 +150,7 @@ def estimator(method: Method, arguments: tuple[Argument, ...]) -> Code:
         return [piece for pieces in found for piece in pieces]
 
     key = _key("estimator", (method.function,), (arguments, len(method.results), method.variants))
-    return compile_once(key, lambda: _calling(method.function, arguments, pieces_of, estimates=True))
+    return compile_once(key, lambda: _calling(method.function, arguments, pieces_of, method.variants))
 
 
 def sampler(method: Method, arguments: tuple[Argument, ...]) -> tuple[Code, Code]:

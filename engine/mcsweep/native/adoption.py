@@ -26,10 +26,13 @@ from mcsweep.native.read_only import frozen
 from mcsweep.native.routines import by_type
 
 
-def adopt(function: Callable[..., Any], argument_types: Sequence[Any], estimates: bool = False) -> tuple[Any, Any]:
+def adopt(
+    function: Callable[..., Any], argument_types: Sequence[Any], variants: tuple[str, ...] | None = None
+) -> tuple[Any, Any]:
     """The function compiled for these argument types, and the type that it returns.
 
-    One that writes into its arrays gets copies of them. One that `estimates` may return NaN in place of any result.
+    One that writes into its arrays gets copies of them. A method, which is given its `variants` even if it has
+    none, may return NaN in place of any result.
     """
     cpu_target.target_context.refresh()
     given = tuple(argument_types)
@@ -38,7 +41,7 @@ def adopt(function: Callable[..., Any], argument_types: Sequence[Any], estimates
         for nan_is_undefined in (False, True):
             copier = _Copier(package_of(function))
             compiled = copier.function(function)
-            vars(compiled.py_func).update(is_entry=True, nan_is_undefined=nan_is_undefined)
+            vars(compiled.py_func).update(is_entry=True, nan_is_undefined=nan_is_undefined, variants=variants)
             users = [original for original in copier.copies if not is_builtin(original)]
             try:
                 compiled.compile(kinds)
@@ -46,7 +49,7 @@ def adopt(function: Callable[..., Any], argument_types: Sequence[Any], estimates
                 return compiled if kinds == given else _on_copies(compiled), returned
             except Exception as error:  # Numba raises many kinds, not all of them its own
                 failure = error
-            if not (estimates and "unify return type" in str(failure)):
+            if variants is None or "unify return type" not in str(failure):
                 break
     raise InputError(explain(function, failure, [original.__code__.co_filename for original in users])) from failure
 

@@ -7,6 +7,7 @@ from numba import types
 from numba.core import errors, ir
 from numba.extending import intrinsic
 
+from mcsweep.declare.settings import read_only
 from mcsweep.native.explanations import WRITES
 from mcsweep.native.guards import Guard
 from mcsweep.native.operations import Operation, plain
@@ -19,11 +20,8 @@ NEVER_VIEW = {np.ndarray.copy, np.copy, np.sort}  # common enough that compiling
 def frozen(value: Any) -> Any:
     """A constant whose arrays are read-only."""
     if isinstance(value, np.ndarray):
-        value = value.view()
-        value.flags.writeable = False
-    elif isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(map(frozen, value))
-    return value
+        return read_only(value)
+    return getattr(value, "_make", tuple)(map(frozen, value)) if isinstance(value, tuple) else value
 
 
 def _arrays_in(kind: Any, path: tuple[int, ...] = ()) -> dict[tuple[int, ...], types.Array]:

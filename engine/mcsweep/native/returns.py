@@ -14,7 +14,6 @@ from mcsweep.native.packing import cast, shareable
 
 NUMBERS = types.Integer | types.Float | types.Boolean
 RESULT_CLASSES: dict[Any, Any] = {Estimate._fields: Estimate, Draws._fields: Draws}
-KEY_PREFIX = "key_"  # of the fields of a named tuple that stands for a dict
 
 
 class Piece(NamedTuple):
@@ -73,20 +72,18 @@ def members_of(kind: Any) -> list[Any]:
     return list(kind) if isinstance(kind, types.BaseTuple) else [kind]
 
 
-def _keys_of(kind: Any) -> list[str] | None:
-    fields = list(getattr(kind, "fields", ()))
-    if fields and all(field.startswith(KEY_PREFIX) for field in fields):
-        return [field.removeprefix(KEY_PREFIX) for field in fields]
-    return fields if isinstance(kind, types.LiteralStrKeyDict) else None
-
-
 def results_in(kind: Any, variants: tuple[str, ...], variant: str, path: tuple[Any, ...] = ()) -> Iterator[Piece]:
     """The results for one variant, in order. Each is optional, and a TypeError says that one is no result."""
     kind = kind.type if isinstance(kind, types.Optional) else kind
-    if (keys := _keys_of(kind)) is not None:
-        if sorted(keys) != sorted(variants):
+    if isinstance(kind, types.Tuple) and len(kind) and kind[0] == types.ellipsis:  # a dict, as `spellings` leaves it
+        index = 1 + variants.index(variant)
+        yield from results_in(kind[index], variants, variant, (*path, index))
+    elif isinstance(kind, types.LiteralStrKeyDict):
+        if sorted(kind.fields) != sorted(variants):
             raise TypeError(kind)
-        yield from results_in(kind.types[keys.index(variant)], variants, variant, (*path, keys.index(variant)))
+        yield from results_in(
+            kind.types[kind.fields.index(variant)], variants, variant, (*path, kind.fields.index(variant))
+        )
     elif isinstance(kind, types.DictType) and variants:
         yield from results_in(kind.value_type, variants, variant, (*path, variant))
     elif getattr(kind, "fields", None) in RESULT_CLASSES:

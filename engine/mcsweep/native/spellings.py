@@ -108,6 +108,38 @@ def _return_none_for_nan(function: Any, assignments: dict[str, Any]) -> None:
                 cast.value = ir.Const(None, cast.loc)
 
 
+def _only_returned(function: Any) -> set[str]:
+    """The variables whose values go nowhere but into what the function returns."""
+    sources: dict[str, list[str]] = {}
+    used = []
+    for statement in (statement for block in function.blocks.values() for statement in block.body):
+        value = statement.value if isinstance(statement, ir.Assign) else None
+        if isinstance(value, ir.Var) or (isinstance(value, ir.Expr) and value.op in ("cast", "build_tuple")):
+            passed = [value] if isinstance(value, ir.Var) else value.list_vars()
+            sources.setdefault(statement.target.name, []).extend(variable.name for variable in passed)
+        elif not isinstance(statement, ir.Return | ir.Del):
+            used += [
+                own.name for own in statement.list_vars() if own is not getattr(statement, "target", None) or not value
+            ]
+    for name in used:  # the list grows as it is read
+        used += sources.pop(name, [])
+    return {name for names in sources.values() for name in names} - set(used)
+
+
+def _return_variants_as_tuples(function: Any, variants: tuple[str, ...]) -> None:
+    """A dict of variants that is written out becomes (..., each one's result): Numba's dicts are slow."""
+    returned = _only_returned(function)
+    for block in function.blocks.values():
+        for assignment in list(block.find_insts(ir.Assign)):
+            value, place = assignment.value, assignment.loc
+            if isinstance(value, ir.Expr) and value.op == "build_map" and assignment.target.name in returned:
+                items = {constant(function, key): item for key, item in value.items}
+                if items.keys() == set(variants):
+                    marker = block.scope.redefine("$variants", place)
+                    block.prepend(ir.Assign(ir.Const(..., place), marker, place))
+                    assignment.value = ir.Expr.build_tuple([marker, *map(items.get, variants)], place)
+
+
 @register_pass(mutates_CFG=False, analysis_only=False)
 class Respelling(FunctionPass):
     _name = "mcsweep_respelling"
@@ -122,5 +154,7 @@ class Respelling(FunctionPass):
         _allow_floats_in_text(function, assignments)
         if getattr(state.func_id.func, "nan_is_undefined", False):
             _return_none_for_nan(function, assignments)
+        if variants := getattr(state.func_id.func, "variants", None):
+            _return_variants_as_tuples(function, variants)
         function._definitions = build_definitions(function.blocks)
         return True

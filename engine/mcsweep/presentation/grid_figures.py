@@ -19,6 +19,8 @@ from mcsweep.presentation.wording import percent, setting
 from mcsweep.storage.design import CellKey, index_of
 
 MOST_PANELS, MOST_TICKS, MOST_BARS = 12, 8, 24
+THIN: dict[str, Any] = {"markersize": 2.5, "linewidth": 1}
+UNJOINED: dict[str, Any] = {"linestyle": "none"}
 BARS = "bars are 95% Monte Carlo intervals"
 ABOUT_ZERO = (
     "bias",
@@ -109,7 +111,7 @@ def measure(result: Any, name: str, *, x: str | None = None, **choice: Unpack[Ch
         own = {shown.part_of(cell, [across])[0]: cell for cell in shown.cells if shown.part_of(cell, others) == group}
         cells, at = [own[v] for v in values if v in own], np.array([places[v] for v in values if v in own], float)
         for rank, (method, style) in enumerate(shown.looks.items()):
-            style = style | ({} if numeric else {"linestyle": "none"}) | ({"markersize": 2.5} if len(at) > 20 else {})
+            style = style | ({} if numeric else UNJOINED) | ({"markersize": 2.5} if len(at) > 20 else {})
             shift = 0 if dense else _shift(shown, rank)
             axes.errorbar(at + shift, *_with_bars(shown, name, cells, method), elinewidth=0.8, **style)
         if target is not None:
@@ -167,11 +169,9 @@ def _by_element(shown: Selection, name: str) -> Figure:
                 axes.fill_between(
                     at, values - 1.96 * mcse, values + 1.96 * mcse, color=style["color"], alpha=0.15, lw=0
                 )
-                axes.plot(at, values, **style | {"markersize": 2.5, "linewidth": 1, "markevery": len(at) // 25 + 1})
+                axes.plot(at, values, markevery=len(at) // 25 + 1, **style | THIN)
             else:
-                axes.errorbar(
-                    at + _shift(shown, rank), values, 1.96 * mcse, elinewidth=0.8, **style | {"linestyle": "none"}
-                )
+                axes.errorbar(at + _shift(shown, rank), values, 1.96 * mcse, elinewidth=0.8, **style | UNJOINED)
         if (target := _target(name, shown)) is not None:
             axes.axhline(target, zorder=1, **GUIDE)
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))

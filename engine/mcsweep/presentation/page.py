@@ -52,7 +52,7 @@ class Picture(NamedTuple):
         return base64.b64encode(self.files["png"]).decode()
 
 
-def _pictures(result: Any, captions: dict[str, str], suffix: str = "", **choice: str) -> Iterator[Picture]:
+def _pictures(result: Any, captions: dict[str, str], suffix: str = "", **choice: Any) -> Iterator[Picture]:
     for name, caption in captions.items():
         with suppress(canvas.NothingToDraw):
             is_measure = name in getattr(result.view, "measures", ())

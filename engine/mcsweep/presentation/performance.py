@@ -133,7 +133,7 @@ class Performance(Summary):
 
     def _shown_rows(self, layout: Layout) -> tuple[list[int], list[str]]:
         """The rows in order and, if a table for people leaves some out, notes that say which."""
-        rows, notes = self.grouped([*self.settings, "parameter", "level"]), []
+        rows, notes = self.grouped([*self.settings, "parameter", "level"]), list[str]()
         if layout.most_rows and len(rows) > layout.most_rows:
             kept, notes = first_elements(self.values("parameter"))
             rows = [row for row in rows if self["parameter"][row] in kept]

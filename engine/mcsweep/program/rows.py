@@ -28,7 +28,7 @@ class Rows:
 
     def _result_targets(self, stage: Stage, first: int) -> list[np.ndarray | None]:
         assert stage.entry
-        places, targets = {one: row for row, one in enumerate(self.series[first:], first)}, []
+        places, targets = {one: row for row, one in enumerate(self.series[first:], first)}, list[np.ndarray | None]()
         for method in stage.entry.design.methods:
             for name in stage.outputs:
                 length = self._lengths.get(name, -1)

@@ -139,13 +139,12 @@ class Pilot:
                 raise InputError(f"{place_of(stage.function)}: on {where}, {problem.error}")
             if stage.compiled and isinstance(problem.error, IndexError):
                 raise InputError(
-                    f"{place_of(stage.function)}: an index is out of bounds in {stage.function.__name__}, or in what "
-                    f"it calls, on {where} ({problem.text}). Indices run from 0 to len - 1."
+                    f"{place_of(stage.function)}: an index is out of bounds on {where}: {problem.text}. Indices run "
+                    "from 0 to len - 1, and a mask has the shape of its array."
                 )
             for other in batch.layout.of:
                 if other.entry and other.depends_on(stage) and self._never_worked.get(other.entry.label) == "":
                     self._never_worked[other.entry.label] = problem.account(where)
-        worked = (batch.rows[:, :, STATUS] >= 0).any(axis=0)
         for stage, rows in batch.layout.of.items():
-            if stage.role is Role.METHOD and worked[rows].any():
+            if stage.role is Role.METHOD and (batch.rows[:, rows, STATUS] >= 0).any():
                 self._never_worked.pop(stage.name, None)

@@ -6,6 +6,7 @@ from mcsweep.errors import InputError
 from mcsweep.execute.executor import Executor
 from mcsweep.machine import require_memory
 from mcsweep.schedule.pilot import Pilot, run_hooks
+from mcsweep.schedule.randomness import watching_generators
 from mcsweep.schedule.witnesses import first_difference
 from mcsweep.storage import files
 from mcsweep.storage.design import Design
@@ -90,7 +91,8 @@ def _cut(executor: Executor, number: int, work: list[Work], workforce: Workforce
     """Parts take a second or two, which is all that a crash can lose, or less if there would be too few to share."""
     run_hooks(executor)
     design, pilots = executor.program.design, [Pilot(executor, item) for item in work]
-    costs = [pilot.costs() for pilot in pilots]
+    with watching_generators(executor.program):
+        costs = [pilot.costs() for pilot in pilots]
     total, seconds = total_seconds(design, work, costs), PART_SECONDS * workforce.threads
     if workforce.processes > 1:
         seconds = min(seconds, max(SHORTEST_PART_SECONDS, total / (16 * workforce.processes * workforce.shards)))

@@ -49,8 +49,8 @@ def _state(generator: Any) -> bytes | None:
         return None
 
 
-def _makes_generators(stage: Stage, functions: list[Any]) -> bool:
-    codes = [code for function in functions for code in codes_in(function.__code__)]
+def _makes_generators(stage: Stage, digest: Digest) -> bool:
+    codes = [code for function in digest.functions for code in codes_in(function.__code__)]
     keywords = {word for code in codes for names in code.co_consts if isinstance(names, tuple) for word in names}
     named = MAKERS & {name for code in codes for name in code.co_names}
     return bool(named or (stage.role is Role.MODEL and SEED_KEYWORDS & keywords))
@@ -65,15 +65,15 @@ def check_seeding(executor: Executor, segment: Segment, labels: tuple[str, ...])
         if any(len(set(own)) < len(own) for own in ends):
             _refuse(stage.function, "sets the seed of np.random or random")
         suspect = not any(drew) and (stage.role is Role.MODEL or not stage.links(Source.RNG))
-        if suspect and stage.declaration.repeatable and _makes_generators(stage, Digest(stage.function).functions):
+        if suspect and stage.declaration.repeatable and _makes_generators(stage, Digest(stage.function)):
             _refuse(stage.function, "makes a generator of its own")
 
 
 def check_repeats(executor: Executor, witnesses: list[Witness]) -> None:
-    """Compute the same replicates again, with any hook that makes a generator run afresh."""
+    """Compute the same replicates again, with any hook that has or makes a generator run afresh."""
     stages = list(executor.program.all_stages())
     hooks = {hook.function: stage for stage in stages for hook in stage.links(Source.SHARED)}
-    if any(_makes_generators(stage, Digest(hook).functions) for hook, stage in hooks.items()):
+    if any((digest := Digest(hook)).generators or _makes_generators(stage, digest) for hook, stage in hooks.items()):
         executor = Executor(executor.program)
     if difference := first_difference(executor, reversed(witnesses)):
         raise InputError(

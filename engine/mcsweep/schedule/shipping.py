@@ -2,16 +2,19 @@
 
 import importlib.util
 import io
+import marshal
 import pickle
 import sys
 from collections.abc import Iterable
 from importlib.abc import SourceLoader
 from importlib.machinery import ModuleSpec
 from pathlib import Path
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
 
+from mcsweep.built_ins import BUILT_IN
 from mcsweep.declare.late_imports import Sources, late_imports
 from mcsweep.declare.source import Digest
 from mcsweep.errors import InputError
@@ -19,17 +22,24 @@ from mcsweep.execute.python_random import GLOBAL_GENERATORS
 from mcsweep.program.program import Program
 from mcsweep.storage.plan import Plan, Witness
 
+BUILT_IN_FUNCTIONS = {declared.name: declared.function for declared in BUILT_IN}
+
 
 class _Pickler(cloudpickle.Pickler):
-    """What draws from a global generator, as scipy.stats.norm does, must find the worker's own and not a copy."""
-
-    def persistent_id(self, thing: Any) -> int | None:
+    def persistent_id(self, thing: Any) -> int | str | None:
+        """The worker must use its own global generators, which scipy.stats.norm holds too, and its own built-ins."""
+        if isinstance(thing, FunctionType) and thing in BUILT_IN_FUNCTIONS.values():
+            return thing.__name__
         return next((place for place, generator in enumerate(GLOBAL_GENERATORS) if thing is generator), None)
+
+    def reducer_override(self, thing: Any) -> Any:
+        """cloudpickle drops the name of a function's file, which rows' messages hold."""
+        return (marshal.loads, (marshal.dumps(thing),)) if type(thing) is CodeType else super().reducer_override(thing)
 
 
 class _Unpickler(pickle.Unpickler):
-    def persistent_load(self, place: int) -> Any:
-        return GLOBAL_GENERATORS[place]
+    def persistent_load(self, name: int | str) -> Any:
+        return BUILT_IN_FUNCTIONS[name] if isinstance(name, str) else GLOBAL_GENERATORS[name]
 
 
 def packed(program: Program, plans: Iterable[Plan] = ()) -> bytes:

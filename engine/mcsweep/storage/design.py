@@ -89,7 +89,8 @@ class Design:
         """Format 1 has no field from `cell_replicates` on."""
         methods = [MethodDesign(**method) for method in stored["methods"]]
         rebuilt: dict[str, Any] = {"cells": [tuple(cell) for cell in stored["cells"]], "methods": methods}
-        return cls(**{"cell_replicates": [stored["replicates"]] * len(stored["cells"])} | stored | rebuilt)
+        rebuilt["cell_replicates"] = stored.get("cell_replicates") or [stored["replicates"]] * len(stored["cells"])
+        return cls(**stored | rebuilt)
 
     @cached_property
     def by_label(self) -> dict[str, MethodDesign]:

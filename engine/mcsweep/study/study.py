@@ -120,7 +120,7 @@ def _null(table: dict[str, Any], grid: Grid, entries: dict[str, Entry]) -> dict[
     given = as_table(table.get("null", {}), "null", "null = { beta = 0 }")
     with located("null"):
         check_keys(dict.fromkeys(map(vector_of, given)), _estimated(entries))
-        null = {}
+        null: dict[str, float] = {}
         for name, value in ({k: v for k, v in grid.model.null.items() if vector_of(k) not in given} | given).items():
             name = _checked_parameter(name, (vector_of(name),))
             values = {element(name, j): item for j, item in enumerate(value)} if is_list(value) else {name: value}
