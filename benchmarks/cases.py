@@ -6,7 +6,7 @@ from . import baselines, ours, studies, user_code
 from .host import has_avx512
 from .peers.workloads import ITERATIONS
 from .studies import CLOSED_FORM, GIBBS, HIERARCHICAL, STATISTICS, C, G, S, genotype, study
-from .timing import Case, Limit, Peer, in_turn
+from .timing import Case, Job, Limit, Peer, in_turn
 
 ABOUT = 0.8  # the target where the aim is "about as fast"
 G_TARGET, S_TARGET, C_TARGET = (10, 9, 4) if has_avx512() else (5.5, 5, 2.5)
@@ -54,6 +54,11 @@ def variate(name: str) -> Case:
     return Case(f"rng_{name}", "variates", job, [Peer("Numba Generator", baselines.variates(name, 5000))], rounds=3)
 
 
+def vector(length: int, **keys: object) -> Job:
+    own = users(user_code.noisy_vector, user_code.each_element, length) | keys
+    return ours.run(own, 10_000_000 // length, each=length)
+
+
 def compiled(n: int, replicates: int, target: float) -> Case:
     job = ours.run(users(user_code.compiled_groups, user_code.compiled_difference, n), replicates)
     return Case(
@@ -96,6 +101,9 @@ CASES = [
     small_cells("C", CLOSED_FORM),
     Case("10000_cells_of_100", "cells", ours.grid(10_000), [Peer("1,000 cells", ours.grid(1000), ABOUT)],
          [Limit("at most 100 files", 100, lambda timing, _: timing.files)], rounds=2),
+
+    Case("vector_of_500", "elements", vector(500), [Peer("5 elements", vector(5), ABOUT)], rounds=3),
+    Case("vector_of_500_pooled", "elements", vector(500, pool=["theta"]), [Peer("not pooled", vector(500))], rounds=3),
 
     *map(variate, user_code.VARIATES),
     Case("quantiles_of_draws", "chains", ours.run(genotype({"draws": {"use": user_code.fixed_draws}}, n=5), 4000),

@@ -103,3 +103,13 @@ def variate_model(draw):
 @mcsweep.method("mean")
 def last_variate(last):
     return last
+
+
+@mcsweep.model(data="y", truth="theta", null={"theta": 0})
+def noisy_vector(rng, n: int):
+    return rng.normal(size=n), np.zeros(n)
+
+
+@mcsweep.method("theta")
+def each_element(y):
+    return mcsweep.estimate(y, se=1.0, df=9)

@@ -42,6 +42,18 @@ def test_it_opens_whole(kind, tables, stored):
     assert "gibbs" in repr(result)
 
 
+def test_it_reports(stored):
+    assert "Every measure" in mcsweep.report(stored / "summary-only").read_text()
+
+
+def test_an_old_setting_may_have_the_name_of_a_new_column(tmp_path):
+    path = shutil.copytree(FORMATS[0] / "summary-only", tmp_path / "run") / "summary.parquet"
+    pq.write_table(pq.read_table(path).rename_columns({"n": "mean", "sigma2": "unbounded"}), path)
+    lines = repr(mcsweep.load(path.parent)).splitlines()
+    assert lines[2].split()[:3] == ["mean", "method", "bias"] and "unbounded = 1" in lines[0]
+    assert "1 unbounded" not in "".join(lines)
+
+
 @pytest.mark.parametrize("kind", ["run", "summary-only"])
 def test_it_can_be_extended_while_the_streams_are_the_same(kind, stored):
     options = {"replicates": 90, "summary_only": kind == "summary-only"}

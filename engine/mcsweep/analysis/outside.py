@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from mcsweep.analysis.roster import Roster
 from mcsweep.analysis.second_pass import NEEDED, SecondPass
 from mcsweep.analysis.sums import Sums
-from mcsweep.analysis.tallies import Span, merged, tally_rows
+from mcsweep.analysis.tallies import Span, Tree, tally_rows
 from mcsweep.columns import FIELDS, ROW
 from mcsweep.errors import InputError, suggest
 from mcsweep.kernels.intervals import MEMO_SIZE
@@ -129,7 +129,7 @@ def measure_groups(values: dict[str, np.ndarray], groups: Groups, null: float, b
     levels = values["level"][groups.order[groups.starts[:-1]] * (len(values["level"]) > 1)]
     segments = [Segment((), 0, size) for size in np.diff(groups.starts).tolist()]
     buffer, memo, sums = np.empty((CHUNK, len(picks), FIELDS)), np.zeros(MEMO_SIZE + 1), Sums()
-    needed, found = {name: np.empty(len(groups.order)) for name in NEEDED}, []
+    needed, tree = {name: np.empty(len(groups.order)) for name in NEEDED}, Tree(sums)
     for level in dict.fromkeys(levels.tolist()):  # nearly always one
         wanted = [segment if levels[place] == level else Segment((), 0, 0) for place, segment in enumerate(segments)]
         roster = Roster(np.array([null]), np.array([level]), np.array([1 if len(picks) > 1 else -1]))
@@ -147,8 +147,8 @@ def measure_groups(values: dict[str, np.ndarray], groups: Groups, null: float, b
             spans = [
                 Span(place, start, stop, slot) for (place, (_, start, stop)), slot in zip(chunk, slots, strict=False)
             ]
-            found.append(tally_rows(rows, spans, roster, sums))
-    keys, nodes = merged(found, sums, whole=True)
+            tree.add(tally_rows(rows, spans, roster, sums))
+    keys, nodes = tree.merged(whole=True)
     estimated = {measure.name: sums.estimate(measure, nodes, keys[:, COUNT]) for measure in sums.measures}
     second = SecondPass(keys[:, COUNT], estimated["bias"].value)
     for size, group in itertools.groupby(range(len(segments)), lambda place: segments[place].stop):

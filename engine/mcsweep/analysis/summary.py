@@ -11,7 +11,7 @@ from mcsweep.analysis import pooling
 from mcsweep.analysis.roster import Rosters
 from mcsweep.analysis.second_pass import NEEDED, SecondPass
 from mcsweep.analysis.sums import Estimated
-from mcsweep.analysis.tallies import Nodes, Span, merged, tally_rows, whole_leaves
+from mcsweep.analysis.tallies import Nodes, Span, Tree, tally_rows, whole_leaves
 from mcsweep.kernels.moments import COUNT, LEAF, SERIES
 from mcsweep.storage import arrays
 from mcsweep.storage.design import CellKey, Design, Series
@@ -19,7 +19,7 @@ from mcsweep.storage.estimates import series_columns, setting_columns
 from mcsweep.storage.plan import Part, pieces
 from mcsweep.storage.runs import Store
 
-MERGE_EVERY, MOST_RAGGED = 256, 2**22  # parts, and values: so that memory does not grow with their number
+MOST_RAGGED = 2**22  # values held at once
 
 
 class _Numbering:
@@ -93,19 +93,17 @@ class _RaggedLeaves:
 
 
 def _totals(parts: list[Part], store: Store, numbering: _Numbering) -> Nodes:
-    found, ragged, sums = list[Nodes](), _RaggedLeaves(numbering), numbering.rosters.sums
+    tree, ragged = Tree(numbering.rosters.sums), _RaggedLeaves(numbering)
     for done, part in enumerate(parts, 1):
         tally = store.tally(part)
         numbers = [numbering.first[cell] + numbering.places(cell, part.methods, True) for cell, _, _ in part.segments]
         keys = tally.nodes.copy()
         keys[:, SERIES] = np.concatenate(numbers)[keys[:, SERIES]]
-        found.append((keys, tally.sums))
+        tree.add((keys, tally.sums))
         ragged.add(part, tally.ragged)
-        if ragged.held > MOST_RAGGED or done == len(parts):
-            found += ragged.reduce()
-        if done % MERGE_EVERY == 0:
-            found = [merged(found, sums)]
-    return merged(found, sums, whole=True)
+        for nodes in ragged.reduce() if ragged.held > MOST_RAGGED or done == len(parts) else ():
+            tree.add(nodes)
+    return tree.merged(whole=True)
 
 
 def _read_again(parts: list[Part], store: Store, numbering: _Numbering, second: SecondPass) -> dict[str, Estimated]:

@@ -12,6 +12,7 @@ from mcsweep.kernels.moments import COUNT, FIRST, LEAF, LONGEST_RUN, RUNS, SERIE
 from mcsweep.kernels.parallel import run_tasks
 from mcsweep.native.packing import to_words
 
+SPARE_NODES = 2**14
 Nodes = tuple[np.ndarray, np.ndarray]  # each one's series, first replicate and count; and its sums
 
 
@@ -87,19 +88,34 @@ def tally_rows(rows: np.ndarray, spans: list[Span], roster: Roster, sums: Sums, 
                 rows, slots[leaves, None] + np.arange(length), elements, roster, sums
             )
         found.append((keys, nodes))
-    return joined(found, sums)
+    return _joined(found, sums)
 
 
-def joined(pieces: list[Nodes], sums: Sums) -> Nodes:
+def _joined(pieces: list[Nodes], sums: Sums) -> Nodes:
+    if len(pieces) == 1:
+        return pieces[0]
     keys, nodes = zip((np.empty((0, 3), np.int64), np.empty((0, sums.size))), *pieces, strict=True)
-    return pieces[0] if len(pieces) == 1 else (np.concatenate(keys), np.concatenate(nodes))
+    return np.concatenate(keys), np.concatenate(nodes)
 
 
-def merged(pieces: list[Nodes], sums: Sums, whole: bool = False) -> Nodes:
-    """With siblings merged or, if the series are `whole`, with one centred node for each. Empties the list."""
-    keys, nodes = joined(pieces, sums)
-    pieces.clear()
-    order = np.lexsort((keys[:, FIRST], keys[:, SERIES]))
-    keys, nodes = keys[order], nodes[order]
-    left = collapse(sums.node, keys, nodes, len(keys), whole)
-    return keys[:left].copy(), nodes[:left].copy()
+class Tree:
+    """Nodes, merged often enough that their number stays near the least that it can be."""
+
+    def __init__(self, sums: Sums) -> None:
+        self._sums, self._pieces, self._spare = sums, list[Nodes](), SPARE_NODES
+
+    def add(self, nodes: Nodes) -> None:
+        self._pieces.append(nodes)
+        self._spare -= len(nodes[0])
+        if self._spare < 0:
+            self._pieces = [self.merged()]
+            self._spare = SPARE_NODES + len(self._pieces[0][0])
+
+    def merged(self, whole: bool = False) -> Nodes:
+        """Take them all out, with siblings merged or, if the series are `whole`, one centred node for each."""
+        keys, nodes = _joined(self._pieces, self._sums)
+        self._pieces = []
+        order = np.lexsort((keys[:, FIRST], keys[:, SERIES]))
+        keys, nodes = keys[order], nodes[order]
+        left = collapse(self._sums.node, keys, nodes, len(keys), whole)
+        return keys[:left].copy(), nodes[:left].copy()

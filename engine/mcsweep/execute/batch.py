@@ -1,5 +1,6 @@
 """The rows of some replicates, and what went wrong in them."""
 
+import itertools
 import linecache
 import traceback
 from dataclasses import dataclass, field
@@ -56,6 +57,7 @@ class Batch:
     layout: Rows
     rows: np.ndarray  # slots by series by fields
     values: list[Values] | None = None  # each slot's, if they are wanted
+    doubtful: list[np.ndarray] = field(default_factory=list)  # the slots whose rows may not all be ok
     problems: list[Problem] = field(default_factory=list)
     slots_of: list[list[Any]] = field(default_factory=list)  # for each problem: slots, or arrays of them
     notes: np.ndarray | None = None  # slots by series: the problem whose text is the row's message
@@ -79,9 +81,9 @@ class Batch:
 
     def finish(self) -> None:
         """A row without a finite truth is undefined. A row keeps its error, or else its earliest stage's warning."""
-        rows, expected = self.rows, self.layout.with_truth
-        slots, places = np.nonzero(~np.isfinite(rows[:, expected, TRUTH]))
-        rows[slots, expected[places]] = [np.nan] * STATUS + [UNDEFINED]
+        rows, doubtful = self.rows, np.concatenate(self.doubtful)
+        slots, places = np.nonzero(~np.isfinite(rows[doubtful, :, TRUTH]) & (self.layout.has_truth > 0))
+        rows[doubtful[slots], places] = [np.nan] * STATUS + [UNDEFINED]
         self.notes = np.full(rows.shape[:2], NO_PROBLEM, np.int32) if self.problems else None
         order = list(Role)
         for place, problem in sorted(
@@ -110,15 +112,11 @@ class Batch:
         for place, problem in enumerate(self.problems):
             if not problem.is_warning and (self.layout.of[problem.stage] < width).any():
                 counts.add(str(problem.stage), problem.text, len(self.slots(place)))
-        status = self.rows[:, :width, STATUS]
-        slots, places = np.nonzero((status == UNDEFINED) | (status == UNDEFINED + WARNED) if self.problems else status)
-        methods = [one.method for one in self.layout.series] if len(slots) else []
-        names, numbers = np.unique(np.array(methods, object), return_inverse=True)
-        for number, count in enumerate(
-            np.bincount(np.unique(slots * len(names) + numbers[places]) % max(1, len(names)))
-        ):
-            if count:
-                counts.add(f"{Role.METHOD.value} {names[number]}", reasons.UNDEFINED, int(count))
+        status, first = self.rows[np.concatenate(self.doubtful), :width, STATUS], 0
+        undefined = (status == UNDEFINED) | (status == UNDEFINED + WARNED)
+        for method, own in itertools.groupby(one.method for one in self.layout.series[: width * undefined.any()]):
+            if count := int(undefined[:, first : (first := first + len(list(own)))].any(axis=1).sum()):
+                counts.add(f"{Role.METHOD.value} {method}", reasons.UNDEFINED, count)
 
     @property
     def messages(self) -> list[str]:

@@ -64,9 +64,10 @@ class Executor:
         if len(self._buffer) < math.prod(shape):
             self._buffer = np.empty(math.prod(shape))
         batch = Batch(layout, self._buffer[: math.prod(shape)].reshape(shape), [] if keep_values else None)
-        whole, troubled, slot = all(stage.compiled for stage in stages) and not keep_values, False, 0
+        whole, slot = all(stage.compiled for stage in stages) and not keep_values, 0
         if not whole:
             batch.rows[:] = [np.nan] * STATUS + [UNDEFINED]
+            batch.doubtful.append(np.arange(len(batch.rows)))
         hooked = [port for stage in stages if stage.compiled for port in stage.ports if port.source is Source.SHARED]
 
         def shared_kinds(item: Range) -> tuple[Any, ...]:
@@ -77,13 +78,12 @@ class Executor:
                 alike = list(group)
                 pipeline = partial(self._pipeline, layout, alike[0][0], kinds)
                 if whole:
-                    troubled |= pipeline(stages).run(alike, batch, slot, threads) is not None
+                    pipeline(stages).run(alike, batch, slot, threads)
                 else:
                     with PlainCaller(self.constants, batch, uses) as caller:
                         Stepper(stages, pipeline, caller, batch, min(LANES, self.study.size)).run(alike, slot)
                 slot += _length(alike)
-        if troubled or not whole:
-            batch.finish()
+        batch.finish()
         return batch
 
     def alike(self, segments: list[Segment]) -> Iterator[list[Segment]]:

@@ -65,7 +65,7 @@ class Pipeline:
         early = [stage for stage in stages if stage in with_arrays or (with_arrays and not stage.entry)]
         self._stages, self._early_count = early + [stage for stage in stages if stage not in early], len(early)
         self._unchanging: dict[Stage, list[int]] = {}  # the constants of stages that take nothing from the cell
-        self._stated_words: Any = cache(lambda kind, port, stated: to_words(kind, port.argument(stated), self._kept))
+        self._setting_words: dict[tuple[str, Any], list[int]] = {}
         self._table = self._lay_out()
         self._scratch, self._last_count = np.empty((0, 0)), 0
 
@@ -127,9 +127,11 @@ class Pipeline:
             return [Output(0, 0, 0, None, target) for target in targets]
         members = list(zip(kernel.members, accumulate(map(size_of, kernel.members), initial=0), strict=False))
         for (kind, offset), target in zip(members[len(members) - len(targets) :], targets, strict=True):
-            if target is not None and stage.role is Role.MODEL:
+            if target is None:
+                outputs.append(Output(0, 0, 0, None, None))
+            elif stage.role is Role.MODEL:
                 outputs.append(Output(write_truth.address, offset, -1, form_of(kind), target))
-            elif target is not None:
+            else:
                 write, form = writer_for(kind.type)
                 outputs.append(Output(write.address, offset, offset + size_of(kind.type), form, target))
         return outputs
@@ -158,11 +160,13 @@ class Pipeline:
     def _constants_of(self, stage: Stage, cell: Cell, kept: list[Any]) -> list[int]:
         if stage in self._unchanging:
             return self._unchanging[stage]
-        random = stage.is_sampler or stage.links(Source.RNG)
+        random = stage.is_random
         words = list(self._constants.key(cell, stage)) if random else [0] * KEY_WORDS
         for port, (_, kind) in zip(stage.ports, self._kernels[stage].arguments, strict=True):
             if port.source is Source.SETTING:
-                words += self._stated_words(kind, port, cell.settings[port.name])
+                if (key := (port.name, cell.settings[port.name])) not in self._setting_words:
+                    self._setting_words[key] = to_words(kind, port.argument(key[1]), self._kept)
+                words += self._setting_words[key]
             elif port.source is Source.VALUE:
                 words.append(self._offsets[port.link])
             elif port.source not in (Source.RNG, Source.LEVEL):
@@ -182,9 +186,9 @@ class Pipeline:
     def run(
         self, ranges: list[Range], batch: Batch, slot: int, threads: int = 1, given: list[Any] | None = None
     ) -> Any:
-        """Fill the batch's rows from `slot` on. If anything went wrong, returns which slots failed in which stages."""
+        """Fill the batch's rows from `slot` on. If any stage failed, returns each one's error codes."""
         first_slots = np.cumsum([0, *(stop - start for _, start, stop in ranges)])
-        count, troubled = int(first_slots[-1]), np.zeros(1, np.int64)
+        count, flawed = int(first_slots[-1]), np.zeros(first_slots[-1], np.int64)
         tiles_each = 1 if self._draws_at or threads == 1 else 8  # a tile of chains costs the same, full or not
         tile_size, kept = min(self._width, math.ceil(count / (threads * tiles_each))), list[Any]([self])
         constants = [
@@ -209,23 +213,26 @@ class Pipeline:
             owner_count=len(self._owners) if self._whole else 0,
             rows=batch.rows[slot:],
             row_count=batch.rows.shape[1],
-            blank_rows=self._whole,
-            truth_rows=self._layout.with_truth,
-            truth_count=len(self._layout.with_truth) if self._whole else 0,
+            owns_rows=self._whole,
+            has_truth=self._layout.has_truth,
             scratch=scratch,
             scratch_size=self._scratch_size,
             tile_size=tile_size,
             error_codes=codes,
-            troubled=troubled,
+            flawed=flawed,
         )
         run_tasks(run_tile, to_words(JOB, job, kept), kept, math.ceil(count / tile_size), threads)
         self._last_count, self._last_kept = count, kept[1:]  # the records still point at it
-        return self._report(codes, batch, slot) if troubled[0] else None
+        slots = np.flatnonzero(flawed > 0)
+        if self._whole:
+            batch.doubtful.append(slot + slots)
+        return self._report(codes, slots, batch, slot) if codes[slots].any() else None
 
-    def _report(self, codes: np.ndarray, batch: Batch, first: int) -> dict[Stage, np.ndarray]:
+    def _report(self, codes: np.ndarray, flawed: np.ndarray, batch: Batch, first: int) -> dict[Stage, np.ndarray]:
         by_stage, explain = dict(zip(self._stages, codes.T, strict=True)), cache(exception_of)
         for stage, own in by_stage.items():
-            slots = np.flatnonzero((own != 0) & (by_stage[stage.needs] == 0) if stage.needs in by_stage else own)
+            slots = flawed[own[flawed] != 0]
+            slots = slots[by_stage[stage.needs][slots] == 0] if stage.needs in by_stage else slots
             slots = slots[np.argsort(own[slots], kind="stable")]
             distinct, starts = np.unique(own[slots], return_index=True)
             for code, alike in zip(distinct.tolist(), np.split(slots + first, starts[1:]), strict=False):
@@ -239,12 +246,12 @@ class Pipeline:
         lists = records.tolist()
         for stage in self._stages:
             for key in keys.intersection(stage.gives):
-                is_result = stage.role is Role.METHOD
+                is_result, read = stage.role is Role.METHOD, key in self._kinds and reader(self._kinds[key])
                 for lane, (values, record) in enumerate(zip(found, lists, strict=True)):
-                    if stage.is_sampler:
+                    if not read:
                         values[key] = self._draws(stage, lane)
                     elif is_result or not (failed and failed[stage][lane]):
-                        value = reader(self._kinds[key])(record, self._offsets[key])
+                        value = read(record, self._offsets[key])
                         values[key] = list(map(_as_declared, value)) if is_result else value
         owners = (np.arange(0, records.size, self._record_size)[:, None] + self._owners).ravel()
         release_record(records, owners, len(owners))

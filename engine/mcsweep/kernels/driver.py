@@ -11,10 +11,10 @@ that a thread holds one dataset; the others then run across the whole tile.
 import math
 from typing import NamedTuple
 
-from mcsweep.columns import FIELDS, STATUS, TRUTH, UNDEFINED
+from mcsweep.columns import FIELDS, OK, STATUS, TRUTH, UNDEFINED
 from mcsweep.native.intrinsics import Floats, Words, address_of, at, release, words
 from mcsweep.native.packing import loader, struct_type
-from mcsweep.native.routines import inline, routine, try_address
+from mcsweep.native.routines import routine, try_address
 
 CONSTANTS, REPLICATE, NO_ERROR, ERROR_CODES = range(4)  # offsets in a record
 
@@ -22,11 +22,11 @@ CONSTANTS, REPLICATE, NO_ERROR, ERROR_CODES = range(4)  # offsets in a record
 class Output(NamedTuple):
     """One of a stage's values that goes into rows: a method's result, or a model's truth."""
 
-    writer: int  # the address of one of kernels.writers, or 0 for a sampler's variable
+    writer: int  # the address of one of kernels.writers
     value_at: int  # among the stage's values
     defined_at: int  # of a flag there, or -1 if it always is
     form: Words
-    target: Words
+    target: Words  # or 0 if it is not wanted
 
 
 class Call(NamedTuple):
@@ -64,34 +64,18 @@ class Job(NamedTuple):
     owner_count: int
     rows: Floats
     row_count: int
-    blank_rows: int  # whether to blank them first
-    truth_rows: Words  # of a replicate's rows, those that must get a finite truth
-    truth_count: int
+    owns_rows: int  # whether no other stage writes them, so that they are to be blanked first and checked after
+    has_truth: Words  # for each of a replicate's rows
     scratch: Floats  # for each thread: a tile's records, then the stages' own buffers
     scratch_size: int
     tile_size: int
     error_codes: Words  # slots by stages, all 0 to begin with
-    troubled: Words  # becomes 1 if there is an error code, or a truth is not finite
+    flawed: Words  # for each slot: becomes 1 if it has an error code, or a row that is not ok or lacks its truth
 
 
 OUTPUT, CALL, JOB = struct_type(Output), struct_type(Call), struct_type(Job)
 OUTPUT_SIZE, CALL_SIZE = len(Output._fields), len(Call._fields)
 load_output, load_call, _load_job = loader(OUTPUT), loader(CALL), loader(JOB)
-
-
-@inline
-def write_outputs(call: Call, values: Words, rows: Floats, memos: Floats, first_level: int, level_count: int) -> int:
-    """Returns an error code."""
-    for index in range(call.output_count):
-        output = load_output(at(call.outputs, index * OUTPUT_SIZE))
-        if output.defined_at < 0 or values[output.defined_at]:
-            value, levels = at(values, output.value_at), call.levels
-            error = try_address(
-                output.writer, (value, output.form, output.target, rows, memos, levels, first_level, level_count)
-            )
-            if error:
-                return error
-    return 0
 
 
 @routine
@@ -110,10 +94,8 @@ def run_tile(job_words: Words, tile: int, thread: int, control: Words) -> None:
     while beyond - segment > 1:
         middle = (segment + beyond) >> 1
         segment, beyond = (middle, beyond) if job.first_slots[middle] <= first else (segment, middle)
-    for k in range(count * job.row_count if job.blank_rows else 0):
-        for field in range(STATUS):
-            rows[k * FIELDS + field] = math.nan
-        rows[k * FIELDS + STATUS] = UNDEFINED
+    for i in range(count * job.row_count * FIELDS if job.owns_rows else 0):  # one flat loop, or LLVM scatters
+        rows[i] = UNDEFINED if i % FIELDS == STATUS else math.nan
 
     for lane in range(count):
         slot, record = first + lane, words(at(scratch, lane * job.record_size))
@@ -128,7 +110,7 @@ def run_tile(job_words: Words, tile: int, thread: int, control: Words) -> None:
         if job.owner_count:
             release_record(record, job.owners, job.owner_count)
 
-    trouble = 0
+    flawed = at(job.flawed, first)
     for index in range(job.call_count):
         call_words = at(job.calls, index * CALL_SIZE)
         call = load_call(call_words)
@@ -139,9 +121,9 @@ def run_tile(job_words: Words, tile: int, thread: int, control: Words) -> None:
             record = words(at(scratch, lane * job.record_size))
             if error or record[call.error_at]:
                 job.error_codes[(first + lane) * job.call_count + index] = record[call.error_at] or error
-                trouble = 1
-    for i in range(job.truth_count):
+                flawed[lane] = 1
+    for k in range(job.row_count if job.owns_rows else 0):
         for lane in range(count):
-            trouble |= not abs(rows[(lane * job.row_count + job.truth_rows[i]) * FIELDS + TRUTH]) < math.inf
-    if trouble:
-        job.troubled[0] = 1
+            row = at(rows, (lane * job.row_count + k) * FIELDS)
+            if row[STATUS] != OK or (job.has_truth[k] and not abs(row[TRUTH]) < math.inf):
+                flawed[lane] = 1

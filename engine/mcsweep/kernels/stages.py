@@ -13,7 +13,8 @@ from mcsweep.declare.declarations import Function, Method, Model
 from mcsweep.declare.source import Digest
 from mcsweep.errors import InputError
 from mcsweep.kernels.chains import LANE_ERRORS, TRACE_SIZE, ChainBuffer, set_shape
-from mcsweep.kernels.driver import CALL, CONSTANTS, REPLICATE, Call, load_call, write_outputs
+from mcsweep.kernels.driver import CALL, CONSTANTS, REPLICATE, Call, load_call
+from mcsweep.kernels.outputs import output_writer
 from mcsweep.kernels.parallel import STOP
 from mcsweep.native import cache
 from mcsweep.native.adoption import adopt
@@ -60,14 +61,16 @@ def _calling(
     function: Function,
     arguments: tuple[Argument, ...],
     pieces_of: Callable[[Any], list[Piece]],
+    outputs: int = 0,
     variants: tuple[str, ...] | None = None,
 ) -> Build:
-    """A kernel that calls a function and writes its outputs, and the flat tuple type of its values."""
+    """A kernel that calls a function, and the flat tuple type of its values, of which the last are `outputs`."""
     compiled, returned = adopt(function, [argument.kind for argument in arguments], variants)
     pieces = pieces_of(returned)
     kind = types.Tuple([piece.kind for piece in pieces])
     fetch, gather = fetcher(arguments, only_borrows(compiled)), gatherer(returned, pieces)
     lend, store, size = storer(kind, borrow=True), storer(kind), size_of(kind)
+    write = output_writer(list(kind), outputs)
     random, by_level = RNG_ARGUMENT in arguments, LEVEL_ARGUMENT in arguments
 
     def one(call: Call, constants: Words, record: Words, rows: Floats, memos: Floats, lane: int) -> int:
@@ -76,13 +79,10 @@ def _calling(
             if random:  # every level sees the same random numbers
                 seed_stream(stream, constants, record[REPLICATE])
             values = gather(compiled(*fetch(at(constants, KEY_WORDS), record, as_rng(stream), call.levels[level])))
-            packed = buffer
             if call.value_at and level == 0:
-                packed = at(record, call.value_at)
-                store(packed, values)
-            else:
-                lend(packed, values)
-            error = write_outputs(call, packed, rows, memos, level, 1 if by_level else call.level_count)
+                store(at(record, call.value_at), values)
+            lend(buffer, values)
+            error = write(call, buffer, rows, memos, level, 1 if by_level else call.level_count)
             keep_alive(values)
             if error:
                 return error
@@ -119,7 +119,7 @@ def model(declared: Model, arguments: tuple[Argument, ...]) -> Code:
         return [Piece(() if whole else (index,), kind) for index, kind in enumerate(kinds)]
 
     key = _key("model", (function,), (arguments, len(declared.data), count))
-    return compile_once(key, lambda: _calling(function, arguments, pieces_of))
+    return compile_once(key, lambda: _calling(function, arguments, pieces_of, len(declared.truth)))
 
 
 def statistics(function: Function, arguments: tuple[Argument, ...]) -> Code:
@@ -149,8 +149,9 @@ def estimator(method: Method, arguments: tuple[Argument, ...]) -> Code:
             raise InputError(f"{place_of(method.function)}: {method.results_rule}. It returns {returned!s:.200}.")
         return [piece for pieces in found for piece in pieces]
 
+    outputs = len(method.results) * (len(method.variants) or 1)
     key = _key("estimator", (method.function,), (arguments, len(method.results), method.variants))
-    return compile_once(key, lambda: _calling(method.function, arguments, pieces_of, method.variants))
+    return compile_once(key, lambda: _calling(method.function, arguments, pieces_of, outputs, method.variants))
 
 
 def sampler(method: Method, arguments: tuple[Argument, ...]) -> tuple[Code, Code]:

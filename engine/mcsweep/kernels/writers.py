@@ -18,14 +18,14 @@ from mcsweep.declare.results import ABSENT, STUDENT_T, Draws, Estimate
 from mcsweep.errors import WrongShape
 from mcsweep.kernels.intervals import MEMO_SIZE, write_estimate, write_estimate_inline
 from mcsweep.kernels.samples import write_sample
-from mcsweep.native.intrinsics import Floats, Words, at, floats, floats_at, keep_alive
+from mcsweep.native.intrinsics import Floats, Words, at, floats, floats_at, keep_alive, stack, words
 from mcsweep.native.packing import ARRAY_DATA, ARRAY_SHAPE, size_of
 from mcsweep.native.routines import inline, routine
 
 NUMBER, LENGTH, ROWS = range(3)  # in a target
-VALUE, SE, LAW, SCALE, DF, P_VALUE, LOWER, UPPER = range(len(Estimate._fields))
+VALUE, SE, LAW, SCALE, DF, P_VALUE, LOWER, UPPER = range(ESTIMATE_SIZE := len(Estimate._fields))
 VALUES, CENTRE, BY_MEDIAN, SHORTEST = range(len(Draws._fields))
-AS_ESTIMATE, AS_DRAWS, AS_TRUTH = range(len(Estimate._fields), len(Estimate._fields) + 3)
+AS_ESTIMATE, AS_DRAWS, AS_TRUTH = range(ESTIMATE_SIZE, ESTIMATE_SIZE + 3)
 FIELD_NAMES = ("an estimate", "an se", "", "a scale", "a df", "a p_value", "a lower limit", "an upper limit")
 FIELD_NAMES += ("an array", "draws", "a truth")  # type: ignore[assignment]
 
@@ -36,7 +36,7 @@ def writer_for(kind: Any) -> tuple[Any, np.ndarray]:
     fields = getattr(kind, "fields", None)
     writer = {Estimate._fields: _write_estimates, Draws._fields: _write_draws}.get(fields, _write_bare)  # type: ignore[arg-type]
     if fields == Estimate._fields and not any(isinstance(member, types.Array) for member in kind):
-        writer = _write_numbers
+        writer = write_numbers
     return writer, form_of(kind)
 
 
@@ -80,10 +80,18 @@ def _require(value: Words, form: Words, target: Words, field: int, name: int, fr
 def write_truth(
     value: Words, form: Words, target: Words, rows: Floats, memos: Floats, levels: Floats, first: int, count: int
 ) -> None:
-    if _ndim(form, 0) or target[LENGTH] >= 0:
-        _require(value, form, target, 0, AS_TRUTH, -1)
+    _require(value, form, target, 0, AS_TRUTH, -1)
     for i in range(target[ROWS]):
         rows[target[ROWS + 1 + 2 * i] * FIELDS + TRUTH] = _item(value, form, 0, 0, target[ROWS + 2 + 2 * i])
+
+
+@inline
+def write_true_number(
+    value: Words, form: Words, target: Words, rows: Floats, memos: Floats, levels: Floats, first: int, count: int
+) -> None:
+    """A truth that compiled code has typed as a number, so that its shape needs no check."""
+    for i in range(target[ROWS]):
+        rows[target[ROWS + 1 + 2 * i] * FIELDS + TRUTH] = floats(value)[0]
 
 
 @routine
@@ -93,7 +101,7 @@ def _write_estimates(
     """A vector's se, scale and df may be numbers. So may anything that is absent or NaN, and an infinite limit."""
     vector = target[LENGTH] >= 0
     by_level = max(_ndim(form, LOWER), _ndim(form, UPPER)) > vector
-    for field in range(UPPER + 1):
+    for field in range(ESTIMATE_SIZE):
         if _ndim(form, field) == 0:
             number = _item(value, form, field, 0, 0)
             if SE <= field <= DF or number == ABSENT or number != number or (field >= LOWER and math.isinf(number)):
@@ -119,14 +127,17 @@ def _write_estimates(
 
 
 @routine
-def _write_numbers(
+def write_numbers(
     value: Words, form: Words, target: Words, rows: Floats, memos: Floats, levels: Floats, first: int, count: int
 ) -> None:
     """An Estimate with no arrays in it."""
+    own, row = floats(value), target[ROWS] + first
     if target[LENGTH] >= 0:
-        _write_estimates(value, form, target, rows, memos, levels, first, count)
-    elif target[ROWS] >= 0:
-        own, row = floats(value), target[ROWS] + first
+        spilt = stack(ESTIMATE_SIZE)  # so that, once this is inlined, `value` can stay in registers
+        for field in range(ESTIMATE_SIZE):
+            spilt[field] = own[field]
+        _write_estimates(words(spilt), form, target, rows, memos, levels, first, count)
+    else:
         fields = own[VALUE], own[SE], own[LAW], own[SCALE], own[DF], own[P_VALUE], own[LOWER], own[UPPER]
         write_estimate_inline(at(rows, row * FIELDS), at(memos, row * MEMO_SIZE), at(levels, first), count, *fields)
 
@@ -144,8 +155,10 @@ def _write_columns(
     buffer = np.empty(size)
     for j in range(abs(target[LENGTH])):
         if target[ROWS + j] >= 0:
+            first_draw = value[ARRAY_DATA] + (j * value[ARRAY_SHAPE + 3] if vector else 0)
+            stride = value[ARRAY_SHAPE + _ndim(form, VALUES)]
             for i in range(size):
-                buffer[i] = _item(value, form, VALUES, i, j if vector else i)
+                buffer[i] = floats_at(first_draw + i * stride)[0]
             centre = _item(value, form, CENTRE, 0, j) if declared else ABSENT
             own = at(rows, (target[ROWS + j] + first) * FIELDS)
             write_sample(floats(buffer), size, centre, by_median, shortest, at(levels, first), count, own)

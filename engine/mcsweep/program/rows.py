@@ -20,7 +20,7 @@ class Rows:
                 self.series += stage.entry.design.series(lengths, levels)
                 spans[stage.entry] = np.arange(first, len(self.series))
                 self.targets[stage] = self._result_targets(stage, first)
-        self.targets[stages[0]], self.with_truth = self._truth_targets(stages[0])
+        self.targets[stages[0]], self.has_truth = self._truth_targets(stages[0])
         self.of = {stage: spans[stage.entry] for stage in stages if stage.entry}  # the rows that it can spoil
         for stage in (stage for stage in stages if not stage.entry):
             spoilt = [spans[other.entry] for other in self.targets if other.entry and other.depends_on(stage)]
@@ -51,4 +51,4 @@ class Rows:
             np.array([number, self._lengths.get(name, -1), len(own) // 2, *own]) if own else None
             for number, (name, own) in enumerate(pairs.items())
         ]
-        return targets, np.array([row for own in pairs.values() for row in own[::2]], np.int64)
+        return targets, np.array([vector_of(one.parameter) in pairs for one in self.series], np.int64)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from mcsweep.declare.declarations import Declaration, Function
@@ -67,7 +68,11 @@ class Stage:
     def __str__(self) -> str:
         return f"{self.role.value} {self.name}"
 
-    @property
+    @cached_property
+    def is_random(self) -> bool:
+        return self.is_sampler or bool(self.links(Source.RNG))
+
+    @cached_property
     def is_sampler(self) -> bool:
         return self.role is Role.METHOD and bool(self.entry and self.entry.method.sweep)
 

@@ -64,7 +64,7 @@ def check_seeding(executor: Executor, segment: Segment, labels: tuple[str, ...])
         drew, *ends = zip(*by_replicate.values(), strict=True)
         if any(len(set(own)) < len(own) for own in ends):
             _refuse(stage.function, "sets the seed of np.random or random")
-        suspect = not any(drew) and (stage.role is Role.MODEL or not stage.links(Source.RNG))
+        suspect = not any(drew) and (stage.role is Role.MODEL or not stage.is_random)
         if suspect and stage.declaration.repeatable and _makes_generators(stage, Digest(stage.function)):
             _refuse(stage.function, "makes a generator of its own")
 

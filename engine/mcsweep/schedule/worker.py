@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from mcsweep.analysis.roster import Rosters
-from mcsweep.analysis.tallies import Nodes, Span, merged, tally_rows, whole_leaves
+from mcsweep.analysis.tallies import Span, Tree, tally_rows, whole_leaves
 from mcsweep.errors import RunError
 from mcsweep.execute.executor import Executor
 from mcsweep.execute.own_measures import with_own_measures
@@ -33,7 +33,7 @@ class Worker:
     def do(self, part: Part) -> Outcome:
         started, design, sums = time.perf_counter(), self.program.design, self._rosters.sums
         labels, reasons = self._rosters.computed(part.methods), Reasons()
-        nodes, ragged, tables, first_series = list[Nodes](), [np.empty(0)], [], 0
+        tree, ragged, tables, first_series = Tree(sums), [np.empty(0)], [], 0
         for alike in self.executor.alike(part.segments):
             roster, width = self._rosters.of(alike[0].cell, part.methods), len(design.series(alike[0].cell, labels))
             series = design.series(alike[0].cell, part.methods)
@@ -48,7 +48,7 @@ class Worker:
                     spans.append(Span(first_series + place * roster.size, first, last, slot + first - start))
                     ends = rows[slot : slot + first - start], rows[slot + last - start : (slot := slot + stop - start)]
                     ragged += [own.flatten() for own in ends if len(own)]
-                nodes.append(tally_rows(rows, spans, roster, sums, self.threads))
+                tree.add(tally_rows(rows, spans, roster, sums, self.threads))
                 if not design.summary_only:
                     notes = None if batch.notes is None else batch.notes[:, : len(series)]
                     tables.append(
@@ -58,7 +58,7 @@ class Worker:
         threads = self.threads if self.program.is_compiled(labels) else 1
         receipt = Receipt(time.perf_counter() - started, threads, reasons=reasons.commonest())
         return Outcome(
-            Tally(*merged(nodes, sums), np.concatenate(ragged)), pa.concat_tables(tables) if tables else None, receipt
+            Tally(*tree.merged(), np.concatenate(ragged)), pa.concat_tables(tables) if tables else None, receipt
         )
 
 
