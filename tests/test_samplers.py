@@ -200,7 +200,7 @@ def conflict_share(method, centre):
 
 
 @pytest.mark.parametrize("method", CONFLICTING)
-def test_in_a_study_every_replicate_matches_quadrature_or_is_warned_of(method):
+def test_in_a_study_every_replicate_matches_quadrature_or_is_warned_of(method, capsys):
     @mcsweep.method("theta", compiled=False)
     def exact(y):
         law = exact_laws(y, {"prior_mean": 0, "prior_sd": 1} | CONFLICTING[method])[0]
@@ -212,4 +212,5 @@ def test_in_a_study_every_replicate_matches_quadrature_or_is_warned_of(method):
     sampled, truth = (rows.to_pandas().query("method == @label").reset_index() for label in (method, "exact"))
     warned = sampled.message.str.contains("two modes").fillna(False)
     assert 5 < warned.sum() <= 25 and (sampled.status == "ok").all() and not warned[sampled.theta == 30].any()
+    assert f"{method} warned in {warned.sum()} replicates: RuntimeWarning: the prior and" in capsys.readouterr().err
     assert (abs(sampled.estimate - truth.estimate) < 0.15 * truth.se)[~warned].all()

@@ -255,8 +255,8 @@ def test_the_commonest_reasons_are_counted(summary_only, tmp_path, capsys):
     for _ in range(2):
         run_in_parts(study, tmp_path, summary_only=summary_only)
         _, common, rare = capsys.readouterr().err.splitlines()[-3:]
-        assert common.startswith(f"  the method fragile, in {(firsts > 1).sum()} replicates: ValueError: ")
-        assert rare.startswith(f"  the method fragile, in {(firsts < -2).sum()} replicates: undefined")
+        assert common.startswith(f"  the method fragile failed in {(firsts > 1).sum()} replicates: ValueError: ")
+        assert rare.startswith(f"  the method fragile was undefined in {(firsts < -2).sum()} replicates")
 
 
 CRASHING = """

@@ -21,7 +21,7 @@ from mcsweep.storage.design import CellKey, Design
 from mcsweep.storage.estimates import BYTES_IN_MEMORY
 from mcsweep.storage.plan import Part, Plan
 from mcsweep.storage.reasons import Reasons
-from mcsweep.storage.runs import RunFolder, Store, all_parts
+from mcsweep.storage.runs import RunFolder, Store, all_parts, reasons_in
 
 PRINTED_ROWS = 120
 
@@ -102,13 +102,12 @@ class RunResult(Result):
 
     @cached_property
     def reasons(self) -> Reasons:
-        """Why replicates failed."""
-        if not any(self.summary["failed"].to_pylist()):
+        """Why replicates failed or warned."""
+        if not any(self.summary["failed"].to_pylist() + self.summary["warned"].to_pylist()):
             return Reasons()
-        if self.folder and "failures" in self.manifest:
-            return Reasons(self.manifest["failures"])
-        receipts = filter(None, map(self._store.receipt, all_parts(self._plans)))
-        return Reasons(reason for receipt in receipts for reason in receipt.reasons)
+        if self.folder and "reasons" in self.manifest:
+            return Reasons(self.manifest["reasons"])
+        return reasons_in(self._store, all_parts(self._plans))
 
     @cached_property
     def estimates(self) -> pa.Table | None:

@@ -5,6 +5,7 @@ A median's MCSE is sqrt(K) / 2 times the slope of the ordered values against the
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -24,10 +25,14 @@ class _Medians:
     def __init__(self, attempted: np.ndarray) -> None:
         self._left, most = attempted.copy(), int(attempted.max())
         self._width = min(most, 2 * REACH * math.isqrt(most) + 64)
-        self._kept = np.empty((len(attempted), self._width))  # untouched, and so free, for series that come whole
         self._seen, self._count, self._dropped_below = np.zeros((3, len(attempted)), np.int64)
         self._floor, self._ceiling = np.full(len(attempted), -np.inf), np.full(len(attempted), np.inf)
         self._value, self._mcse = np.full((2, len(attempted)), np.nan)
+
+    @cached_property
+    def _kept(self) -> np.ndarray:
+        """Untouched, and so free, for series that come whole."""
+        return np.empty((len(self._left), self._width))
 
     def add(self, series: np.ndarray, values: np.ndarray) -> None:
         """`values` has a row for each series, and is spoilt."""

@@ -11,7 +11,6 @@ import pyarrow as pa
 from mcsweep.analysis.posteriors import summarise_fit
 from mcsweep.declare.declarations import TRUE, Model
 from mcsweep.declare.settings import Bounds, Setting, plain
-from mcsweep.declare.source import code_of
 from mcsweep.errors import InputError, located, suggest
 from mcsweep.execute.executor import Executor
 from mcsweep.execute.inspection import inspect_method, messages_of
@@ -163,7 +162,7 @@ def _stored_study(design: Design, cells: list[CellKey]) -> Study:
         study = read_study(Spec(table, "", Path.cwd()))
     except InputError as error:
         raise InputError(f"{error} {GIVE_THE_STUDY}") from None
-    codes = [(design.model, design.model_code, code_of(study.grid.model))]
+    codes = [(design.model, design.model_code, study.grid.code)]
     codes += [(old.label, old.code, study.entries[old.label].code) for old in design.methods]
     for name, old, new in codes:
         if old != new:

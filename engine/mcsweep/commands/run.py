@@ -30,7 +30,7 @@ from mcsweep.schedule.worker import Worker
 from mcsweep.storage import files
 from mcsweep.storage.plan import Part, Plan
 from mcsweep.storage.reasons import Reasons
-from mcsweep.storage.runs import MemoryFolder, RunFolder, all_parts, shard_of
+from mcsweep.storage.runs import MemoryFolder, RunFolder, all_parts, reasons_in, shard_of
 from mcsweep.study.lookup import restoring_imports
 from mcsweep.study.spec import Source, read_spec
 from mcsweep.study.study import REPLICATES, read_study
@@ -102,8 +102,8 @@ def run(
         if folder
         else RunResult(plans, store, summarise_run(program.design, parts, store))
     )
-    if result.complete and (reasons := list(result.reasons.lines())):
-        say("\n  ".join(["Some replicates failed. The commonest reasons:", *map(printable, reasons)]))
+    if reasons := list((result.reasons if result.complete else reasons_in(store, mine)).lines()):
+        say("\n  ".join(["The commonest failures and warnings:", *map(printable, reasons)]))
     return result
 
 
@@ -181,7 +181,7 @@ def _finish(folder: RunFolder, plans: list[Plan], started: float) -> RunResult:
         "parts": len(parts),
     }
     reasons = Reasons(reason for receipt in reversed(receipts) for reason in receipt.reasons)
-    folder.close(plans, result.summary, {"timings": timings, "failures": reasons.commonest()})
+    folder.close(plans, result.summary, {"timings": timings, "reasons": reasons.commonest()})
     latest = folder.plans()  # an extension may have been finished, and its summary replaced, meanwhile
     if len(latest) > len(plans) and all(map(folder.receipt, reversed(list(all_parts(latest))))):
         _finish(folder, latest, started)

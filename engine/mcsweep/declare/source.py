@@ -7,7 +7,6 @@ It sees everything that is compiled in. Plain Python can reach more, which only 
 import dis
 import hashlib
 import os
-import pickle
 import random
 import sys
 import sysconfig
@@ -172,7 +171,7 @@ class Digest:
                 return self._describe(inner)
         try:  # what pickling would keep, less what differs from one process to the next
             kept = None if thing is os.environ else thing.__reduce_ex__(4)
-        except (TypeError, pickle.PicklingError):
+        except Exception:  # what cannot be pickled says so in many ways
             kept = None
         if isinstance(kept, tuple):
             kept = tuple(list(part) if isinstance(part, Iterator) else part for part in kept[1:])

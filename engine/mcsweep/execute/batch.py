@@ -3,6 +3,7 @@
 import itertools
 import linecache
 import traceback
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ class Problem(NamedTuple):
     error: BaseException  # the first one with this text
     text: str
     is_warning: bool
+    slot: int  # the first that it was reported in
 
     @property
     def is_fatal(self) -> bool:
@@ -59,43 +61,38 @@ class Batch:
     values: list[Values] | None = None  # each slot's, if they are wanted
     doubtful: list[np.ndarray] = field(default_factory=list)  # the slots whose rows may not all be ok
     problems: list[Problem] = field(default_factory=list)
-    slots_of: list[list[Any]] = field(default_factory=list)  # for each problem: slots, or arrays of them
     notes: np.ndarray | None = None  # slots by series: the problem whose text is the row's message
     _places: dict[Any, int] = field(default_factory=dict)
+    _cases: dict[tuple[Stage, bool], tuple[list[int], list[int]]] = field(default_factory=dict)  # slots, and problems
 
-    def report(self, stage: Stage, slots: Any, error: BaseException, is_warning: bool = False) -> None:
-        """Note a stage's failure or warning in one slot or in an array of them. `finish` marks the rows."""
+    def report(self, stage: Stage, slots: list[int], error: BaseException, is_warning: bool = False) -> None:
+        """Note a stage's failure or warning in some slots. `finish` marks the rows."""
         if isinstance(error, WrongShape) and len(error.args) > 1:
             error = explained(error, stage.function.__name__, stage.outputs)
         text = f"{type(error).__name__}: {error}".removesuffix(": ")
         is_warning = is_warning or (stage.role is Role.CHECK and isinstance(error, Warning))
         place = self._places.setdefault((stage, text, is_warning), len(self.problems))
         if place == len(self.problems):
-            self.problems.append(Problem(stage, error, text, is_warning))
-            self.slots_of.append([])
-        self.slots_of[place].append(slots)
-
-    def slots(self, place: int) -> np.ndarray:
-        own = self.slots_of[place]
-        return np.array(own) if isinstance(own[0], int) else np.concatenate(own)
+            self.problems.append(Problem(stage, error, text, is_warning, min(slots)))
+        known, places = self._cases.setdefault((stage, is_warning), ([], []))
+        known += slots
+        places += [place] * len(slots)
 
     def finish(self) -> None:
         """A row without a finite truth is undefined. A row keeps its error, or else its earliest stage's warning."""
-        rows, doubtful = self.rows, np.concatenate(self.doubtful)
+        rows, doubtful, roles = self.rows, np.concatenate(self.doubtful), list(Role)
         slots, places = np.nonzero(~np.isfinite(rows[doubtful, :, TRUTH]) & (self.layout.has_truth > 0))
         rows[doubtful[slots], places] = [np.nan] * STATUS + [UNDEFINED]
-        self.notes = np.full(rows.shape[:2], NO_PROBLEM, np.int32) if self.problems else None
-        order = list(Role)
-        for place, problem in sorted(
-            enumerate(self.problems), key=lambda item: (not item[1].is_warning, -order.index(item[1].stage.role))
-        ):
-            assert self.notes is not None
-            spoilt = self.slots(place)[:, None], self.layout.of[problem.stage]
-            self.notes[spoilt] = place
-            if problem.is_warning:
+        if not self.problems:
+            return
+        self.notes = np.full(rows.shape[:2], NO_PROBLEM, np.int32)
+        for stage, is_warning in sorted(self._cases, key=lambda case: (not case[1], -roles.index(case[0].role))):
+            slots, places = np.array(self._cases[stage, is_warning])[:, :, None]
+            self.notes[spoilt := (slots, self.layout.of[stage])] = places
+            if is_warning:
                 rows[*spoilt, STATUS] = rows[*spoilt, STATUS] % WARNED + WARNED
             else:
-                rows[*spoilt, TRUTH if problem.stage.role is Role.MODEL else ESTIMATE : STATUS] = np.nan
+                rows[*spoilt, TRUTH if stage.role is Role.MODEL else ESTIMATE : STATUS] = np.nan
                 rows[*spoilt, STATUS] = ERROR
 
     def raise_if_fatal(self) -> None:
@@ -108,15 +105,16 @@ class Batch:
                 )
 
     def count_reasons(self, counts: reasons.Reasons, width: int) -> None:
-        """Why replicates failed, among the first `width` series."""
-        for place, problem in enumerate(self.problems):
-            if not problem.is_warning and (self.layout.of[problem.stage] < width).any():
-                counts.add(str(problem.stage), problem.text, len(self.slots(place)))
+        """Why replicates failed or warned, among the first `width` series."""
+        for (stage, is_warning), (_, places) in self._cases.items():
+            who = f"{stage} {'warned' if is_warning else 'failed'}"
+            for place, count in Counter(places).items() if (self.layout.of[stage] < width).any() else ():
+                counts.add(who, self.problems[place].text, count)
         status, first = self.rows[np.concatenate(self.doubtful), :width, STATUS], 0
         undefined = (status == UNDEFINED) | (status == UNDEFINED + WARNED)
         for method, own in itertools.groupby(one.method for one in self.layout.series[: width * undefined.any()]):
             if count := int(undefined[:, first : (first := first + len(list(own)))].any(axis=1).sum()):
-                counts.add(f"{Role.METHOD.value} {method}", reasons.UNDEFINED, count)
+                counts.add(f"{Role.METHOD.value} {method} was undefined", reasons.UNDEFINED, count)
 
     @property
     def messages(self) -> list[str]:

@@ -233,9 +233,10 @@ class Pipeline:
         for stage, own in by_stage.items():
             slots = flawed[own[flawed] != 0]
             slots = slots[by_stage[stage.needs][slots] == 0] if stage.needs in by_stage else slots
-            slots = slots[np.argsort(own[slots], kind="stable")]
-            distinct, starts = np.unique(own[slots], return_index=True)
-            for code, alike in zip(distinct.tolist(), np.split(slots + first, starts[1:]), strict=False):
+            by_code: dict[int, list[int]] = {}
+            for slot, code in zip((first + slots).tolist(), own[slots].tolist(), strict=True):
+                by_code.setdefault(code, []).append(slot)
+            for code, alike in by_code.items():
                 batch.report(stage, alike, explain(code))
         return by_stage
 

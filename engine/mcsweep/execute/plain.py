@@ -83,12 +83,12 @@ class PlainCaller(ExitStack):
                     self._uses.setdefault(stage, {})[cell, replicate] = self._random.use()
                 self._keep(stage, cell, returned, values, slot, level, 1 if by_level else len(levels))
         except (Exception, SystemExit) as error:
-            self._batch.report(stage, slot, error)
+            self._batch.report(stage, [slot], error)
             worked = False
         if self._caught:
             relevant = (caught.message for caught in self._caught if not isinstance(caught.message, NOT_ABOUT_THE_DATA))
             if (warning := next(relevant, None)) is not None:
-                self._batch.report(stage, slot, warning, is_warning=True)
+                self._batch.report(stage, [slot], warning, is_warning=True)
             self._caught.clear()
         return worked
 

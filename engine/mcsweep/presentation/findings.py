@@ -103,7 +103,7 @@ class RunFindings:
         ):
             rows = sorted(sorted(summary.troubled[name]), key=summary[name].__getitem__, reverse=name != "min_ess")
             yield from self._each(rows, opening, name, closing=closing)
-            yield from (f"Why: {reason}" for reason in self.reasons if name == "failed")
+        yield from (reason[0].upper() + reason[1:] for reason in self.reasons)
         if not summary.troubled["failed"]:
             yield "No replicate failed."
         if (sampled := summary.having("min_ess")) and not summary.troubled["min_ess"]:

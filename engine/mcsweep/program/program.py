@@ -48,7 +48,7 @@ class Program:
             summary_only=study.summary_only,
             model=grid.model.name,
             model_reference=grid.reference,
-            model_code=code_of(grid.model),
+            model_code=grid.code,
             columns={name: grid.settings[name].column_kind for name in grid.columns},
             cells=list(grid.cells),
             methods=[entry.design for entry in study.entries.values()],

@@ -25,7 +25,7 @@ class Role(Enum):
     MODEL = "the model"
     STATISTICS = "the statistics"
     METHOD = "the method"
-    CHECK = "the check of"  # what it raises is only a warning
+    CHECK = "the sampler"  # what it raises is only a warning
 
 
 class Port(NamedTuple):

@@ -130,8 +130,8 @@ class Pilot:
         return seconds
 
     def _judge(self, batch: Batch, cell: CellKey) -> None:
-        for place, problem in enumerate(batch.problems):
-            stage, slot = problem.stage, int(batch.slots(place).min())
+        for problem in batch.problems:
+            stage, slot = problem.stage, problem.slot
             if problem.is_warning or slot >= REPLICATES_TRIED:
                 continue
             where = self._study.grid.whereabouts(cell, self._work.start + slot)

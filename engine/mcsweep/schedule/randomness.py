@@ -17,7 +17,7 @@ from mcsweep.storage.plan import Segment, Witness
 
 TAKE_RNG = "Take an argument `rng` and draw from that: give it to SciPy as random_state=rng, and to others as a seed."
 UNLESS = "If the code cannot repeat, as when it reads a clock, declare it with repeatable=False."
-MAKERS = {"default_rng", "Generator", "RandomState", "Random", "seed", "manual_seed"}
+MAKERS = {"default_rng", "Generator", "RandomState", "Random", "manual_seed"}
 SEED_KEYWORDS = {"random_state", "seed", "rng"}
 
 

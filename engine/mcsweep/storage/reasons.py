@@ -1,14 +1,14 @@
-"""Why replicates failed, counted."""
+"""Why replicates failed or warned, counted."""
 
 import re
 from collections.abc import Iterable, Iterator
 
 from mcsweep.messages import count
 
-UNDEFINED = "undefined: it gave NaN or mcsweep.undefined, or the truth is not finite"
-KEPT, SHOWN, LONGEST = 50, 5, 200
+UNDEFINED = "it gave a NaN or mcsweep.undefined, or the truth is not finite"
+KEPT, SHOWN, LONGEST = 50, 5, 300
 NUMBER = re.compile(r"[-+]?\d[\d.]*(e[-+]?\d+)?")
-Reason = tuple[str, str, int]  # who failed, one of its messages, and in how many replicates
+Reason = tuple[str, str, int]  # who did what, one of its messages, and in how many replicates
 
 
 class Reasons:
@@ -29,6 +29,6 @@ class Reasons:
 
     def lines(self) -> Iterator[str]:
         for who, message, replicates in self.commonest()[:SHOWN]:
-            yield f"{who}, in {count(replicates, 'replicate')}: {message}"
+            yield f"{who} in {count(replicates, 'replicate')}: {message}"
         if len(self._found) > SHOWN:
             yield f"and {count(len(self._found) - SHOWN, 'rarer reason')}"

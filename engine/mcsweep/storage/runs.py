@@ -12,7 +12,7 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,7 +27,7 @@ from mcsweep.storage.design import Design
 from mcsweep.storage.estimates import write_estimates
 from mcsweep.storage.files import ESTIMATES, MANIFEST, PARTS, PLAN, SUMMARY
 from mcsweep.storage.plan import Part, Plan
-from mcsweep.storage.reasons import Reason
+from mcsweep.storage.reasons import Reason, Reasons
 from mcsweep.versions import STREAM_VERSION
 
 PLANS_COVERED = "mcsweep_plans"  # in a summary's metadata
@@ -254,6 +254,10 @@ Store = RunFolder | MemoryFolder
 def all_parts(plans: list[Plan]) -> Iterator[Part]:
     for plan in plans:
         yield from plan.parts()
+
+
+def reasons_in(store: Store, parts: Iterable[Part]) -> Reasons:
+    return Reasons(reason for receipt in filter(None, map(store.receipt, parts)) for reason in receipt.reasons)
 
 
 def shard_of(place: int, shards: int) -> int:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from mcsweep.declare.declarations import Model, arguments_of
 from mcsweep.declare.settings import Setting, plain, show
+from mcsweep.declare.source import code_of
 from mcsweep.errors import InputError
 from mcsweep.storage.design import Lengths
 from mcsweep.study.lookup import Lookup
@@ -29,6 +30,7 @@ class Cell:
 class Grid(NamedTuple):
     model: Model
     reference: str | None
+    code: str | None
     settings: dict[str, Setting]
     columns: tuple[str, ...]  # the settings that the study names
     cells: dict[tuple[Any, ...], Cell]  # by their values in those columns
@@ -69,7 +71,7 @@ def read_grid(data: Any, lookup: Lookup) -> Grid:
         for values in _points(model, settings, table):
             cell = Cell(_drawn_by(model, values, settings), values, identity(model.name, values, settings))
             cells.setdefault(tuple(values[name] for name in columns), cell)
-    return Grid(model, reference, settings, columns, cells)
+    return Grid(model, reference, code_of(model), settings, columns, cells)
 
 
 def _points(model: Model, settings: Mapping[str, Setting], table: dict[str, Any]) -> list[dict[str, Any]]:

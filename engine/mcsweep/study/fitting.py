@@ -54,7 +54,7 @@ def read_fit(spec: Spec, data: Any) -> tuple[Study, Dataset]:
     )
     spreads = np.linspace(-1, 1, chains) if chains > 1 else [0.0]
     cells = {(chain,): Cell(model, values, "fit", spread=float(spread)) for chain, spread in enumerate(spreads)}
-    grid = Grid(model, None, settings, (), cells)
+    grid = Grid(model, None, None, settings, (), cells)
     return Study(seed, 1, levels, grid, read_entries(tables, grid, levels, fitting=True)), dataset
 
 
