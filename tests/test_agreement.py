@@ -20,7 +20,7 @@ import mcsweep
 from mcsweep import InputError
 from mcsweep.models.regression import Regression
 from mcsweep.native import substitutes
-from mcsweep.native.adoption import adopt
+from mcsweep.native.functions import compile_function
 from mcsweep.native.packing import type_of
 from mcsweep.native.routines import exception_of, trying
 from test_vectorisation import has_vector, sweep_of
@@ -32,7 +32,7 @@ NAN, INF = math.nan, math.inf
 def compiled(function, *example):
     """A function that calls the compiled one, and returns its result or its exception."""
     kinds = tuple(map(type_of, example))
-    attempt = trying(adopt(function, kinds)[0], kinds)
+    attempt = trying(compile_function(function, kinds)[0], kinds)
     entry = njit(lambda *values: attempt(values))
 
     def call(*values):
@@ -248,7 +248,7 @@ WRITERS = [through_an_alias, through_out, through_flat, through_numbas_own_flat,
 def test_a_refusal_names_its_line(function, argument, reason):
     lines, start = inspect.getsourcelines(function)
     with pytest.raises(InputError, match=rf"(?s)test_agreement.py, line {start + len(lines) - 1}:.*{reason}"):
-        adopt(function, [type_of(argument)])
+        compile_function(function, [type_of(argument)])
 
 
 def test_a_writable_view_that_no_rule_knows_is_an_error(monkeypatch):
@@ -264,7 +264,7 @@ def test_data_given_as_out_are_copied():
         return y[0]
 
     y = read_only(np.arange(3.0))
-    inner, _ = adopt(overwrites, [type_of(y)])
+    inner, _ = compile_function(overwrites, [type_of(y)])
     assert njit(lambda y: inner(y))(y) == 3
     assert list(y) == [0, 1, 2]
 

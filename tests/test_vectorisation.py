@@ -6,7 +6,7 @@ import pytest
 
 import mcsweep
 from conftest import EXAMPLES
-from mcsweep.kernels import draws, moments, stages
+from mcsweep.kernels import bridge, draws, moments
 from mcsweep.native import routines
 from mcsweep.random import bulk, lanes
 
@@ -38,7 +38,7 @@ def sweep_of(use, monkeypatch):
     """The compiled sweep that a study of this method asks for."""
     found = {}
     monkeypatch.setattr(
-        stages, "compile_once", lambda key, build: found.setdefault(key, routines.compile_once(key, build))
+        bridge, "compile_once", lambda key, build: found.setdefault(key, routines.compile_once(key, build))
     )
     data = {"model": "genotype", "n": 9, "sigma2": 1, "beta": 1}
     mcsweep.run({"seed": 1, "replicates": 1, "parameters": ["beta"], "data": data, "methods": {"m": {"use": use}}})

@@ -13,9 +13,9 @@ from mcsweep.errors import InputError, suggest
 from mcsweep.machine import require_memory
 from mcsweep.messages import say
 from mcsweep.presentation import formats
-from mcsweep.presentation.performance import Performance
+from mcsweep.presentation.performance_table import PerformanceTable
 from mcsweep.presentation.posterior import Posterior
-from mcsweep.presentation.summaries import Layout, Names
+from mcsweep.presentation.summaries import Names, TableOptions
 from mcsweep.storage import arrays, files
 from mcsweep.storage.design import CellKey, Design
 from mcsweep.storage.estimates import BYTES_IN_MEMORY
@@ -47,30 +47,30 @@ class Result:
         return self._summary
 
     @cached_property
-    def view(self) -> Performance | Posterior:
+    def view(self) -> PerformanceTable | Posterior:
         """The summary as tables and figures read it."""
-        return Performance(self.summary)
+        return PerformanceTable(self.summary)
 
     def __repr__(self) -> str:
         if not self.complete:
             return f"<unfinished run in {self.folder}>"
-        return formats.as_text(self.view.tabulated(Layout(most_rows=PRINTED_ROWS, width=formats.WIDTH)))
+        return formats.as_text(self.view.tabulated(TableOptions(most_rows=PRINTED_ROWS, width=formats.WIDTH)))
 
     def _repr_html_(self) -> str | None:
-        layout = Layout(most_rows=PRINTED_ROWS, width=formats.HTML_WIDTH)
-        return formats.as_html(self.view.tabulated(layout)) if self.complete else None
+        options = TableOptions(most_rows=PRINTED_ROWS, width=formats.HTML_WIDTH)
+        return formats.as_html(self.view.tabulated(options)) if self.complete else None
 
     def to_csv(self, path: files.Folder | None = None, *, measures: Names = None) -> str:
         """The summary as text, also written to `path` if one is given. `measures` is a list of names, or "all"."""
-        return _written(formats.as_csv(self.view.tabulated(Layout(measures, flat=True))), path)
+        return _written(formats.as_csv(self.view.tabulated(TableOptions(measures, flat=True))), path)
 
     def to_markdown(self, path: files.Folder | None = None, *, measures: Names = None) -> str:
         """As `to_csv`, with a heading and a legend."""
-        return _written(formats.as_markdown(self.view.tabulated(Layout(measures))), path)
+        return _written(formats.as_markdown(self.view.tabulated(TableOptions(measures))), path)
 
     def to_latex(self, path: files.Folder | None = None, *, measures: Names = None) -> str:
         """As `to_csv`, as a tabular for the booktabs package."""
-        return _written(formats.as_latex(self.view.tabulated(Layout(measures, width=formats.WIDTH))), path)
+        return _written(formats.as_latex(self.view.tabulated(TableOptions(measures, width=formats.WIDTH))), path)
 
 
 def _written(text: str, path: files.Folder | None) -> str:
@@ -90,8 +90,8 @@ class RunResult(Result):
         self.folder = store.path if isinstance(store, RunFolder) else None
 
     @cached_property
-    def view(self) -> Performance:
-        return Performance(self.summary, self.design.model, self.design.reference)
+    def view(self) -> PerformanceTable:
+        return PerformanceTable(self.summary, self.design.model, self.design.reference)
 
     @cached_property
     def manifest(self) -> dict[str, Any]:

@@ -13,9 +13,9 @@ from mcsweep.analysis.sums import Sums
 from mcsweep.analysis.tallies import Span, Tree, tally_rows
 from mcsweep.columns import FIELDS, ROW
 from mcsweep.errors import InputError, suggest
+from mcsweep.kernels.gathering import ROLES, gather_rows
 from mcsweep.kernels.intervals import MEMO_SIZE
 from mcsweep.kernels.moments import COUNT
-from mcsweep.kernels.outside import ROLES, gather_rows
 from mcsweep.storage import arrays
 from mcsweep.storage.plan import Segment, chunks
 
@@ -40,8 +40,8 @@ def _codes(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     """Each row's place among the distinct values, which are in order of appearance."""
     encoded = column.combine_chunks()
     if pa.types.is_dictionary(encoded.type):
-        places = pc.dictionary_encode(encoded.indices, "encode")
-        return arrays.as_integers(places.indices), encoded.dictionary.take(places.dictionary)
+        indices = pc.dictionary_encode(encoded.indices, "encode")
+        return arrays.as_integers(indices.indices), encoded.dictionary.take(indices.dictionary)
     encoded = pc.dictionary_encode(encoded, "encode")
     return arrays.as_integers(encoded.indices), encoded.dictionary
 
@@ -131,11 +131,11 @@ def measure_groups(values: dict[str, np.ndarray], groups: Groups, null: float, b
     buffer, memo, sums = np.empty((CHUNK, len(picks), FIELDS)), np.zeros(MEMO_SIZE + 1), Sums()
     needed, tree = {name: np.empty(len(groups.order)) for name in NEEDED}, Tree(sums)
     for level in dict.fromkeys(levels.tolist()):  # nearly always one
-        wanted = [segment if levels[place] == level else Segment((), 0, 0) for place, segment in enumerate(segments)]
+        wanted = [segment if levels[index] == level else Segment((), 0, 0) for index, segment in enumerate(segments)]
         roster = Roster(np.array([null]), np.array([level]), np.array([1 if len(picks) > 1 else -1]))
         for chunk in chunks(wanted, CHUNK):
             own = [
-                slice(groups.starts[place] + start, groups.starts[place] + stop) for place, (_, start, stop) in chunk
+                slice(groups.starts[index] + start, groups.starts[index] + stop) for index, (_, start, stop) in chunk
             ]
             slots = list(itertools.accumulate((stop - start for _, (_, start, stop) in chunk), initial=0))
             rows = buffer[: slots[-1]]
@@ -145,13 +145,13 @@ def measure_groups(values: dict[str, np.ndarray], groups: Groups, null: float, b
             for (name, column), (span, slot) in itertools.product(needed.items(), zip(own, slots, strict=False)):
                 column[span] = rows[slot : slot + span.stop - span.start, 0, ROW.index(name)]
             spans = [
-                Span(place, start, stop, slot) for (place, (_, start, stop)), slot in zip(chunk, slots, strict=False)
+                Span(index, start, stop, slot) for (index, (_, start, stop)), slot in zip(chunk, slots, strict=False)
             ]
             tree.add(tally_rows(rows, spans, roster, sums))
     keys, nodes = tree.merged(whole=True)
     estimated = {measure.name: sums.estimate(measure, nodes, keys[:, COUNT]) for measure in sums.measures}
     second = SecondPass(keys[:, COUNT], estimated["bias"].value)
-    for size, group in itertools.groupby(range(len(segments)), lambda place: segments[place].stop):
+    for size, group in itertools.groupby(range(len(segments)), lambda index: segments[index].stop):
         series = np.array(list(group))
         span = slice(groups.starts[series[0]], groups.starts[series[-1] + 1])
         second.add(series, {name: column[span].reshape(-1, size) for name, column in needed.items()})

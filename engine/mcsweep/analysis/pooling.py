@@ -78,8 +78,8 @@ class _Leaves:
 def dependence(rows: np.ndarray, slots: np.ndarray, elements: np.ndarray, roster: Roster, sums: Sums) -> np.ndarray:
     """For each leaf, whose slots are a row of `slots`: the two totals of each measure's design effect."""
 
-    def fields(places: np.ndarray) -> np.ndarray:
-        own = np.where(places[:, None, None] < 0, np.nan, rows[slots[:, None], places[:, None]])
+    def fields(indices: np.ndarray) -> np.ndarray:
+        own = np.where(indices[:, None, None] < 0, np.nan, rows[slots[:, None], indices[:, None]])
         return np.ascontiguousarray(np.moveaxis(own, 3, 0))
 
     own, references = fields(elements), roster.references[elements]
@@ -98,11 +98,11 @@ def dependence(rows: np.ndarray, slots: np.ndarray, elements: np.ndarray, roster
 
     columns["bias"] = leaves((error,)).statistic((0, "mean"))[0]
     totals = np.zeros((len(slots), len(sums.averaged), 2))
-    for place, measure in enumerate(sums.averaged):
+    for index, measure in enumerate(sums.averaged):
         if (paired or not measure.is_paired) and leaves(measure.terms).count.any():
             influence = leaves(measure.terms).influence(measure)
-            totals[:, place, 0] = (influence.sum(axis=1) ** 2).sum(axis=-1)
-            totals[:, place, 1] = (influence**2).sum(axis=1).sum(axis=-1)
+            totals[:, index, 0] = (influence.sum(axis=1) ** 2).sum(axis=-1)
+            totals[:, index, 1] = (influence**2).sum(axis=1).sum(axis=-1)
     return totals.reshape(len(slots), -1)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from mcsweep.columns import ESTIMATE, FIELDS, LOWER, ROW, SE, UPPER
-from mcsweep.declare.results import ABSENT, STUDENT_T, Draws, Estimate
+from mcsweep.declare.answers import ABSENT, STUDENT_T, Draws, Estimate
 from mcsweep.errors import InputError
 from mcsweep.kernels.intervals import MEMO_SIZE, write_estimate
 from mcsweep.kernels.samples import write_sample
@@ -105,13 +105,13 @@ def summarise_fit(fitted: list[Fitted], levels: Sequence[float]) -> tuple[dict[s
 
 def _draws_table(sampled: dict[str, dict[str, np.ndarray]], shapes: dict[str, tuple[int, int]]) -> pa.Table:
     sizes = np.array([chains * draws for chains, draws in shapes.values()], np.int64)
-    places = np.concatenate(
+    indices = np.concatenate(
         [np.empty((2, 0), np.int64), *(np.indices(shape).reshape(2, -1) for shape in shapes.values())], axis=1
     )
     columns = {
         "method": arrays.repeated(list(shapes), "str", sizes),
-        "chain": arrays.numbers(places[0]),
-        "draw": arrays.numbers(places[1]),
+        "chain": arrays.numbers(indices[0]),
+        "draw": arrays.numbers(indices[1]),
     }
     for name in dict.fromkeys(name for by_parameter in sampled.values() for name in by_parameter):
         pieces = [

@@ -29,16 +29,16 @@ class _Numbering:
         self.rosters = Rosters(design)
         self.sizes = np.array([self.rosters.of(cell).size for cell in design.cells])
         self.first = dict(zip(design.cells, (np.cumsum(self.sizes) - self.sizes).tolist(), strict=True))
-        self._places: dict[Any, np.ndarray] = {}
+        self._indices: dict[Any, np.ndarray] = {}
 
-    def places(self, cell: CellKey, labels: tuple[str, ...], pools: bool) -> np.ndarray:
+    def indices(self, cell: CellKey, labels: tuple[str, ...], pools: bool) -> np.ndarray:
         """Where these methods' rows, and perhaps their pools, are in the cell's roster."""
-        if (key := (self.rosters.design.lengths_of[cell], labels, pools)) not in self._places:
-            places, own = {one: i for i, one in enumerate(self.rosters.of(cell).series)}, self.rosters.of(cell, labels)
-            self._places[key] = np.array(
-                [places[one] for one in own.series[: own.size if pools else len(own.levels)]], int
+        if (key := (self.rosters.design.lengths_of[cell], labels, pools)) not in self._indices:
+            indices, own = {one: i for i, one in enumerate(self.rosters.of(cell).series)}, self.rosters.of(cell, labels)
+            self._indices[key] = np.array(
+                [indices[one] for one in own.series[: own.size if pools else len(own.levels)]], int
             )
-        return self._places[key]
+        return self._indices[key]
 
 
 class _RaggedLeaves:
@@ -52,7 +52,7 @@ class _RaggedLeaves:
         design, fields, used = self._rosters.design, self._rosters.sums.fields, 0
         for cell, start, stop in part.segments:
             (first, last), roster = whole_leaves(start, stop), self._rosters.of(cell)
-            computed = self._numbering.places(cell, self._rosters.computed(part.methods), pools=False)
+            computed = self._numbering.indices(cell, self._rosters.computed(part.methods), pools=False)
             for low, high in itertools.chain(pieces(start, first, LEAF), pieces(last, stop, LEAF)):
                 if (key := (cell, low - low % LEAF)) not in self._leaves:
                     shape = min(LEAF, design.replicates_of[cell] - key[1]), len(roster.levels), fields
@@ -61,7 +61,7 @@ class _RaggedLeaves:
                 rows, counts = self._leaves[key]
                 own = values[used : (used := used + (high - low) * len(computed) * fields)]
                 rows[low - key[1] : high - key[1], computed] = own.reshape(high - low, len(computed), fields)
-                counts[self._numbering.places(cell, part.methods, pools=True)] += high - low
+                counts[self._numbering.indices(cell, part.methods, pools=True)] += high - low
 
     def reduce(self) -> Iterator[Nodes]:
         """The nodes of those series' leaves that are now whole."""
@@ -75,8 +75,8 @@ class _RaggedLeaves:
             )
             lengths = np.array([len(own) for own in rows])
             spans = [
-                Span(place * roster.size, first, first + length, slot)
-                for place, ((_, first), length, slot) in enumerate(
+                Span(index * roster.size, first, first + length, slot)
+                for index, ((_, first), length, slot) in enumerate(
                     zip(keys, lengths.tolist(), np.cumsum(lengths) - lengths, strict=True)
                 )
             ]
@@ -96,7 +96,7 @@ def _totals(parts: list[Part], store: Store, numbering: _Numbering) -> Nodes:
     tree, ragged = Tree(numbering.rosters.sums), _RaggedLeaves(numbering)
     for done, part in enumerate(parts, 1):
         tally = store.tally(part)
-        numbers = [numbering.first[cell] + numbering.places(cell, part.methods, True) for cell, _, _ in part.segments]
+        numbers = [numbering.first[cell] + numbering.indices(cell, part.methods, True) for cell, _, _ in part.segments]
         keys = tally.nodes.copy()
         keys[:, SERIES] = np.concatenate(numbers)[keys[:, SERIES]]
         tree.add((keys, tally.sums))
@@ -114,11 +114,11 @@ def _read_again(parts: list[Part], store: Store, numbering: _Numbering, second: 
         alike = itertools.groupby(part.segments, lambda one: (design.lengths_of[one.cell], one.start, one.stop))
         for (_, start, stop), group in alike:
             cells = [segment.cell for segment in group]
-            places = numbering.places(cells[0], part.methods, pools=False)
-            series = np.add.outer([numbering.first[cell] for cell in cells], places).ravel()
+            indices = numbering.indices(cells[0], part.methods, pools=False)
+            series = np.add.outer([numbering.first[cell] for cell in cells], indices).ravel()
             own = slice(row, row := row + len(series) * (stop - start))
             blocks = {
-                name: values[own].reshape(len(cells), stop - start, len(places)) for name, values in columns.items()
+                name: values[own].reshape(len(cells), stop - start, len(indices)) for name, values in columns.items()
             }
             second.add(
                 series, {name: b.swapaxes(1, 2).copy().reshape(len(series), stop - start) for name, b in blocks.items()}
@@ -135,9 +135,9 @@ def summarise_run(design: Design, parts: list[Part], store: Store) -> pa.Table:
     if not design.summary_only:
         found |= _read_again(parts, store, numbering, SecondPass(attempted, found["bias"].value))
     pools = {
-        first + place: first + elements
+        first + index: first + elements
         for cell, first in (numbering.first.items() if design.pool else ())
-        for place, elements in enumerate(rosters.of(cell).pools, len(rosters.of(cell).levels))
+        for index, elements in enumerate(rosters.of(cell).pools, len(rosters.of(cell).levels))
     }
     shown = np.arange(len(nodes))
     if pools:

@@ -43,11 +43,11 @@ class Sums:
         self.measures = [*MEASURES, *self.joint, *users]
         self.averaged = [*MEASURES, *users] if pooled else []  # over a vector's elements
         self.fields = FIELDS + len(users)
-        self.supplied = {one.terms[0]: FIELDS + place for place, one in enumerate([*users, *self.joint])}
+        self.supplied = {one.terms[0]: FIELDS + index for index, one in enumerate([*users, *self.joint])}
 
         summed = [*self.joint, *users, *SUMMED]
         counted = dict.fromkeys([*COUNTS, *(measure.terms[0] for measure in summed if measure.is_share)])
-        self._counts_at = {term: 1 + 2 * place for place, term in enumerate(counted)}
+        self._counts_at = {term: 1 + 2 * index for index, term in enumerate(counted)}
         self.dependence = slice(start := 1 + 2 * len(counted), stop := start + 2 * len(self.averaged))
         self._pairs: dict[tuple[Term, ...], Pair] = {}
         unpaired = 0
@@ -103,10 +103,10 @@ class _Moments:
         self.means = nodes[:, pair.start : pair.start + 2].T
 
     def value_of(self, statistic: Statistic) -> np.ndarray:
-        place, name = statistic
+        index, name = statistic
         if name == "variance":
-            return np.maximum(self.covariance((place, "mean"), (place, "mean")), 0)
-        return self.means[place] if name == "mean" else self.sums[_powers(statistic)] / self.count
+            return np.maximum(self.covariance((index, "mean"), (index, "mean")), 0)
+        return self.means[index] if name == "mean" else self.sums[_powers(statistic)] / self.count
 
     def covariance(self, first: Statistic, second: Statistic) -> np.ndarray:
         """Between two statistics' influences."""
@@ -122,8 +122,8 @@ class _Moments:
 
 
 def _powers(statistic: Statistic) -> tuple[int, int]:
-    place, name = statistic
-    return (0, POWERS[name]) if place else (POWERS[name], 0)
+    index, name = statistic
+    return (0, POWERS[name]) if index else (POWERS[name], 0)
 
 
 def _wilson(share: np.ndarray, count: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -43,29 +43,29 @@ def _cut(first: int, stop: int, singly_below: int) -> list[tuple[int, int]]:
     return nodes
 
 
-def _runs(spans: list[Span], places: np.ndarray, singly_below: int = 0) -> tuple[np.ndarray, np.ndarray]:
+def _runs(spans: list[Span], indices: np.ndarray, singly_below: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """For each node of each of these series: its key, and the slot at which it begins."""
     cuts = [
         (s, first, count, slot + first - start)
         for s, start, stop, slot in spans
         for first, count in _cut(start, stop, singly_below)
     ]
-    table = np.array(cuts, np.int64).reshape(-1, 4).repeat(len(places), axis=0)
-    table[:, SERIES] += np.tile(places, len(cuts))
+    table = np.array(cuts, np.int64).reshape(-1, 4).repeat(len(indices), axis=0)
+    table[:, SERIES] += np.tile(indices, len(cuts))
     return table[:, :-1].copy(), table[:, -1]
 
 
 def _reduce(rows: np.ndarray, keys: np.ndarray, slots: np.ndarray, roster: Roster, sums: Sums, threads: int) -> Nodes:
-    places = np.arange(len(keys)) % len(roster.levels)
-    firsts, others = rows.ctypes.data + slots * rows.strides[0], roster.references[places]
+    indices = np.arange(len(keys)) % len(roster.levels)
+    firsts, others = rows.ctypes.data + slots * rows.strides[0], roster.references[indices]
     nodes, kept = np.empty((len(keys), sums.size)), [rows]
     job = Runs(
         node=sums.node,
-        rows=firsts + places * rows.strides[1],
+        rows=firsts + indices * rows.strides[1],
         references=np.where(others < 0, 0, firsts + others * rows.strides[1]),
         counts=keys[:, COUNT].copy(),
-        nulls=roster.nulls[places],
-        levels=roster.levels[places],
+        nulls=roster.nulls[indices],
+        levels=roster.levels[indices],
         fields=rows.shape[2],
         stride=rows.shape[1] * rows.shape[2],
         sums=nodes,
@@ -78,8 +78,8 @@ def tally_rows(rows: np.ndarray, spans: list[Span], roster: Roster, sums: Sums, 
     """`rows` is slots by series by fields."""
     count = len(roster.levels)
     found = [_reduce(rows, *_runs(spans, np.arange(count)), roster, sums, threads)] if count else []
-    for place, elements in enumerate(roster.pools, count):
-        keys, slots = _runs(spans, np.array([place]), STUDIED)
+    for index, elements in enumerate(roster.pools, count):
+        keys, slots = _runs(spans, np.array([index]), STUDIED)
         alone = Roster(np.array([np.nan]), roster.levels[elements[:1]], np.array([-1]))
         _, nodes = _reduce(pooled_rows(rows, elements, roster, sums), keys, slots, alone, sums, threads)
         for length in np.unique(keys[keys[:, FIRST] < STUDIED, COUNT]):

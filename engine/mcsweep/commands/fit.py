@@ -18,7 +18,7 @@ from mcsweep.study.fitting import read_fit
 from mcsweep.study.lookup import restoring_imports
 from mcsweep.study.spec import Source, read_spec
 
-BYTES_FOR_A_DRAW = 100  # its copies in the table, and the diagnostics' working room
+BYTES_FOR_A_DRAW = 100  # its copies in the table, and the diagnostics' working memory
 
 
 @restoring_imports()

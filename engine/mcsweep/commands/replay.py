@@ -148,15 +148,15 @@ def _same(value: Any, wanted: Any) -> bool:
 
 
 def _stored_study(design: Design, cells: list[CellKey]) -> Study:
-    if None in (design.model_reference, *(method.reference for method in design.methods)):
+    if None in (design.model_use, *(method.use for method in design.methods)):
         raise InputError(f"this run's model or methods were passed as Python objects. {GIVE_THE_STUDY}")
     table = {
         "seed": design.seed,
         "replicates": 1,
         "level": design.levels,
         "parameters": list(dict.fromkeys(name for method in design.methods for name in method.parameters)),
-        "data": [{"model": design.model_reference, **dict(zip(design.columns, key, strict=True))} for key in cells],
-        "methods": {method.label: {"use": method.reference, **method.settings} for method in design.methods},
+        "data": [{"model": design.model_use, **dict(zip(design.columns, key, strict=True))} for key in cells],
+        "methods": {method.label: {"use": method.use, **method.settings} for method in design.methods},
     }
     try:
         study = read_study(Spec(table, "", Path.cwd()))

@@ -13,7 +13,7 @@ from mcsweep.columns import ERROR, ESTIMATE, STATUS, TRUTH, UNDEFINED, WARNED
 from mcsweep.declare.source import ENGINE
 from mcsweep.errors import SurroundingsError, WrongShape
 from mcsweep.kernels.writers import explained
-from mcsweep.program.rows import Rows
+from mcsweep.program.rows import RowLayout
 from mcsweep.program.stages import Role, Stage
 from mcsweep.storage import reasons
 
@@ -56,13 +56,13 @@ class Problem(NamedTuple):
 
 @dataclass
 class Batch:
-    layout: Rows
+    layout: RowLayout
     rows: np.ndarray  # slots by series by fields
     values: list[Values] | None = None  # each slot's, if they are wanted
     doubtful: list[np.ndarray] = field(default_factory=list)  # the slots whose rows may not all be ok
     problems: list[Problem] = field(default_factory=list)
     notes: np.ndarray | None = None  # slots by series: the problem whose text is the row's message
-    _places: dict[Any, int] = field(default_factory=dict)
+    _indices: dict[Any, int] = field(default_factory=dict)
     _cases: dict[tuple[Stage, bool], tuple[list[int], list[int]]] = field(default_factory=dict)  # slots, and problems
 
     def report(self, stage: Stage, slots: list[int], error: BaseException, is_warning: bool = False) -> None:
@@ -71,24 +71,24 @@ class Batch:
             error = explained(error, stage.function.__name__, stage.outputs)
         text = f"{type(error).__name__}: {error}".removesuffix(": ")
         is_warning = is_warning or (stage.role is Role.CHECK and isinstance(error, Warning))
-        place = self._places.setdefault((stage, text, is_warning), len(self.problems))
-        if place == len(self.problems):
+        index = self._indices.setdefault((stage, text, is_warning), len(self.problems))
+        if index == len(self.problems):
             self.problems.append(Problem(stage, error, text, is_warning, min(slots)))
-        known, places = self._cases.setdefault((stage, is_warning), ([], []))
+        known, indices = self._cases.setdefault((stage, is_warning), ([], []))
         known += slots
-        places += [place] * len(slots)
+        indices += [index] * len(slots)
 
     def finish(self) -> None:
         """A row without a finite truth is undefined. A row keeps its error, or else its earliest stage's warning."""
         rows, doubtful, roles = self.rows, np.concatenate(self.doubtful), list(Role)
-        slots, places = np.nonzero(~np.isfinite(rows[doubtful, :, TRUTH]) & (self.layout.has_truth > 0))
-        rows[doubtful[slots], places] = [np.nan] * STATUS + [UNDEFINED]
+        slots, indices = np.nonzero(~np.isfinite(rows[doubtful, :, TRUTH]) & (self.layout.has_truth > 0))
+        rows[doubtful[slots], indices] = [np.nan] * STATUS + [UNDEFINED]
         if not self.problems:
             return
         self.notes = np.full(rows.shape[:2], NO_PROBLEM, np.int32)
         for stage, is_warning in sorted(self._cases, key=lambda case: (not case[1], -roles.index(case[0].role))):
-            slots, places = np.array(self._cases[stage, is_warning])[:, :, None]
-            self.notes[spoilt := (slots, self.layout.of[stage])] = places
+            slots, indices = np.array(self._cases[stage, is_warning])[:, :, None]
+            self.notes[spoilt := (slots, self.layout.of[stage])] = indices
             if is_warning:
                 rows[*spoilt, STATUS] = rows[*spoilt, STATUS] % WARNED + WARNED
             else:
@@ -106,10 +106,10 @@ class Batch:
 
     def count_reasons(self, counts: reasons.Reasons, width: int) -> None:
         """Why replicates failed or warned, among the first `width` series."""
-        for (stage, is_warning), (_, places) in self._cases.items():
+        for (stage, is_warning), (_, indices) in self._cases.items():
             who = f"{stage} {'warned' if is_warning else 'failed'}"
-            for place, count in Counter(places).items() if (self.layout.of[stage] < width).any() else ():
-                counts.add(who, self.problems[place].text, count)
+            for index, count in Counter(indices).items() if (self.layout.of[stage] < width).any() else ():
+                counts.add(who, self.problems[index].text, count)
         status, first = self.rows[np.concatenate(self.doubtful), :width, STATUS], 0
         undefined = (status == UNDEFINED) | (status == UNDEFINED + WARNED)
         for method, own in itertools.groupby(one.method for one in self.layout.series[: width * undefined.any()]):

@@ -10,7 +10,7 @@ from mcsweep.declare.declarations import Model
 from mcsweep.declare.settings import Setting
 from mcsweep.errors import InputError
 from mcsweep.execute.constants import Constants
-from mcsweep.kernels import stages
+from mcsweep.kernels import bridge
 from mcsweep.kernels.chains import ChainBuffer
 from mcsweep.native.arguments import CONSTANT, RECORD, Argument
 from mcsweep.native.packing import tuple_type, type_of
@@ -40,7 +40,7 @@ class Compiler:
 
     def _argument(self, port: Port, cell: Cell, kinds: Mapping[str, Any]) -> Argument:
         if port.source in (Source.RNG, Source.LEVEL):
-            return stages.RNG_ARGUMENT if port.source is Source.RNG else stages.LEVEL_ARGUMENT
+            return bridge.RNG_ARGUMENT if port.source is Source.RNG else bridge.LEVEL_ARGUMENT
         if port.source is Source.VALUE:
             return Argument(RECORD, kinds[port.link])
         if isinstance(port.kind, dict):
@@ -52,15 +52,15 @@ class Compiler:
 
 def _compile(stage: Stage, arguments: tuple[Argument, ...], model: Model) -> Kernel:
     if stage.role is Role.MODEL:
-        code = stages.model(model, arguments)
+        code = bridge.model(model, arguments)
     elif stage.role is not Role.METHOD or not stage.entry:
-        code = stages.statistics(stage.function, arguments)
+        code = bridge.statistics(stage.function, arguments)
     elif stage.is_sampler:
-        start, sweep = stages.sampler(stage.entry.method, arguments)
-        return Kernel(start.address, arguments, [], start.facts, sweep.address)
+        start, sweep = bridge.sampler(stage.entry.method, arguments)
+        return Kernel(start.address, arguments, [], start.metadata, sweep.address)
     else:
-        code = stages.estimator(stage.entry.method, arguments)
-    return Kernel(code.address, arguments, list(code.facts))
+        code = bridge.estimator(stage.entry.method, arguments)
+    return Kernel(code.address, arguments, list(code.metadata))
 
 
 def _type_of_setting(setting: Setting) -> Any:

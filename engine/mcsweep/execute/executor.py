@@ -22,7 +22,7 @@ from mcsweep.execute.plain import PlainCaller
 from mcsweep.execute.python_random import StreamUse, reseed
 from mcsweep.execute.stepping import Stepper
 from mcsweep.program.program import Program
-from mcsweep.program.rows import Rows
+from mcsweep.program.rows import RowLayout
 from mcsweep.program.stages import Source, Stage
 from mcsweep.random.lanes import LANES
 from mcsweep.storage.plan import Segment
@@ -37,7 +37,7 @@ class Executor:
         self.constants = Constants(self.study)
         self.compiler = Compiler(self.constants)
         self.is_built_in = all(is_builtin(declared.function) for declared in self.study.declarations)
-        self._layout = lru_cache(MOST_PIPELINES)(lambda stages, lengths: Rows(stages, lengths, self.study.levels))
+        self._layout = lru_cache(MOST_PIPELINES)(lambda stages, lengths: RowLayout(stages, lengths, self.study.levels))
         self._pipelines = lru_cache(MOST_PIPELINES)(lambda *key: [])
         self._buffer = np.empty(0)
         self._blas: tuple[int, Any] = 0, None
@@ -92,7 +92,9 @@ class Executor:
         for _, group in itertools.groupby(segments, lambda one: (cells[one.cell].model, cells[one.cell].lengths)):
             yield list(group)
 
-    def _pipeline(self, layout: Rows, cell: Cell, kinds: Any, stages: tuple[Stage, ...], given: Any = None) -> Pipeline:
+    def _pipeline(
+        self, layout: RowLayout, cell: Cell, kinds: Any, stages: tuple[Stage, ...], given: Any = None
+    ) -> Pipeline:
         if not (held := self._pipelines(layout, kinds, stages, given)):
             held.append(Pipeline(self.compiler, stages, cell, layout, None if given is None else dict(given)))
         return held[0]

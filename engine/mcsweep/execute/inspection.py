@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcsweep.analysis.posteriors import Fitted
+from mcsweep.declare.answers import Draws, Estimate
 from mcsweep.declare.declarations import arguments_of
-from mcsweep.declare.results import Draws, Estimate
 from mcsweep.execute.batch import NO_PROBLEM, Batch, Values
 from mcsweep.execute.executor import Executor
 from mcsweep.storage.design import index_of, vector_of
@@ -62,7 +62,7 @@ def messages_of(inspections: Iterable[Inspection]) -> dict[str, str]:
 def _lengths(entry: Entry, results: list[list[Any]]) -> dict[str, int]:
     """Real data have no truth to give a shape. A bare vector is an estimate if it is the same in every chain."""
     lengths = {}
-    for place, (first, *others) in enumerate(zip(*results, strict=True)):
+    for index, (first, *others) in enumerate(zip(*results, strict=True)):
         if isinstance(first, Estimate):
             levels = "levels" in arguments_of(entry.method.function)
             shapes = [np.shape(field) for field in first[:-2]] + [np.shape(limit)[levels:] for limit in first[-2:]]
@@ -73,7 +73,7 @@ def _lengths(entry: Entry, results: list[list[Any]]) -> dict[str, int]:
         else:
             shapes = [np.shape(first.values if isinstance(first, Draws) else first)[1:]]
         if shape := max(shapes, key=len, default=()):
-            lengths[entry.results[place % len(entry.results)]] = shape[-1]
+            lengths[entry.results[index % len(entry.results)]] = shape[-1]
     return lengths
 
 

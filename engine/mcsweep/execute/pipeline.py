@@ -19,7 +19,7 @@ from mcsweep.kernels.writers import form_of, write_truth, writer_for
 from mcsweep.native.packing import owner_offsets, reader, size_of, to_words, writer
 from mcsweep.native.returns import RESULT_CLASSES
 from mcsweep.native.routines import exception_of
-from mcsweep.program.rows import Rows
+from mcsweep.program.rows import RowLayout
 from mcsweep.program.stages import Role, Source, Stage
 from mcsweep.random.lanes import LANES
 from mcsweep.random.streams import KEY_WORDS
@@ -41,7 +41,12 @@ class Pipeline:
     """
 
     def __init__(
-        self, compiler: Compiler, stages: Sequence[Stage], example: Cell, layout: Rows, given: dict[str, Any] | None
+        self,
+        compiler: Compiler,
+        stages: Sequence[Stage],
+        example: Cell,
+        layout: RowLayout,
+        given: dict[str, Any] | None,
     ) -> None:
         study, self._whole = compiler.constants.study, given is None
         self._constants, self._layout, self._levels = compiler.constants, layout, np.array(study.levels)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcsweep.declare.answers import Draws, Estimate, real
 from mcsweep.declare.declarations import Method, Model
-from mcsweep.declare.results import Draws, Estimate, real
 from mcsweep.execute import crashes
 from mcsweep.execute.batch import Batch, Values
 from mcsweep.execute.constants import Constants

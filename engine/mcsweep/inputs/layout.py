@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from mcsweep.inputs.cells import AMBIGUOUS, NUMBER, loosely
+from mcsweep.inputs.values import AMBIGUOUS, NUMBER, loosely
 
 DELIMITERS = "\t;,|"
 BLANK = r'(?:[ \t,;|]*|(?:"")?(?:[\t,;|](?:"")?)+)'  # a lone "" is not blank: it is how one missing value is written

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mcsweep.errors import InputError, located
-from mcsweep.inputs.cells import Wanted, find_column, is_text, to_numbers, without_nan
 from mcsweep.inputs.text import read_text
+from mcsweep.inputs.values import Wanted, find_column, is_text, to_numbers, without_nan
 
 PARQUET = (".parquet", ".pq")
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")

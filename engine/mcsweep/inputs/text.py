@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from mcsweep.errors import InputError, located
-from mcsweep.inputs.cells import MISSING, CellError, Wanted, find_column, is_text, to_labels, to_numbers, without_nan
 from mcsweep.inputs.layout import BLANK, Layout, find_layout, split
+from mcsweep.inputs.values import MISSING, CellError, Wanted, find_column, is_text, to_labels, to_numbers, without_nan
 
 HEAD_LINES = 200  # the header is among these
 TOTAL = r"(grand |sub)?totals?|totale|sum|summe|gesamt"

@@ -3,7 +3,7 @@
 import math
 
 from mcsweep.columns import ESTIMATE, FIELDS, LOWER, OK, P_VALUE, SE, STATUS, UPPER
-from mcsweep.declare.results import ABSENT, STUDENT_T
+from mcsweep.declare.answers import ABSENT, STUDENT_T
 from mcsweep.native.intrinsics import Floats, at
 from mcsweep.native.routines import inline, routine
 from mcsweep.random.maths import chi2_quantile, normal_quantile, t_quantile

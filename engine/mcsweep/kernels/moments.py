@@ -105,8 +105,8 @@ def _summer(p: int, q: int) -> Any:
             if i + j <= ORDER
         ]
 
-    places = np.array([2 + k for k in range(size) if sum(divmod(k, q + 1)) <= ORDER])
-    sums = summing(products, count := len(places))
+    indices = np.array([2 + k for k in range(size) if sum(divmod(k, q + 1)) <= ORDER])
+    sums = summing(products, count := len(indices))
 
     def write(u: Floats, v: Floats, out: Floats) -> None:
         for first in range(LEAF):
@@ -114,7 +114,7 @@ def _summer(p: int, q: int) -> Any:
                 out[0], out[1] = u[first], v[first]
                 totals = sums(u, v, LEAF, (u[first], v[first]))
                 for k in range(count):
-                    out[places[k]] = totals[k]
+                    out[indices[k]] = totals[k]
                 return
 
     write.__name__ = f"_sum_{p}_{q}"

@@ -6,7 +6,7 @@ The shortest interval spans floor(level M) steps of the M ordered draws, as Arvi
 import math
 
 from mcsweep.columns import ESS, ESTIMATE, FIELDS, LOWER, OK, SE, STATUS, UNDEFINED, UPPER
-from mcsweep.declare.results import ABSENT
+from mcsweep.declare.answers import ABSENT
 from mcsweep.kernels.draws import ROUNDING, select, write_draws, write_limits
 from mcsweep.native.intrinsics import Floats, at
 from mcsweep.native.routines import inline, routine

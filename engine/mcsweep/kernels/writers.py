@@ -14,7 +14,7 @@ import numpy as np
 from numba import types
 
 from mcsweep.columns import FIELDS, TRUTH
-from mcsweep.declare.results import ABSENT, STUDENT_T, Draws, Estimate
+from mcsweep.declare.answers import ABSENT, STUDENT_T, Draws, Estimate
 from mcsweep.errors import WrongShape
 from mcsweep.kernels.intervals import MEMO_SIZE, write_estimate, write_estimate_inline
 from mcsweep.kernels.samples import write_sample

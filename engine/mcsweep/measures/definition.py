@@ -61,11 +61,11 @@ class Sample:
     share: Figure  # of 1s, for a term that is 0 or 1
     rate: Figure  # the same, but out of all the replicates attempted
 
-    def __init__(self, place: int, value_of: Callable[[Statistic], Any]) -> None:
-        self._place, self._value_of = place, value_of
+    def __init__(self, index: int, value_of: Callable[[Statistic], Any]) -> None:
+        self._index, self._value_of = index, value_of
 
     def __getattr__(self, name: str) -> Figure:
-        return Figure(self._value_of((self._place, name)), {(self._place, name): 1.0})
+        return Figure(self._value_of((self._index, name)), {(self._index, name): 1.0})
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Measure:
     has_limits: bool = False  # Wilson's
 
     def figure(self, value_of: Callable[[Statistic], Any]) -> Figure:
-        return self.formula(*(Sample(place, value_of) for place in range(len(self.terms))))
+        return self.formula(*(Sample(index, value_of) for index in range(len(self.terms))))
 
     @cached_property
     def statistics(self) -> tuple[Statistic, ...]:

@@ -13,8 +13,8 @@ nu = nu0 + n and SS = nu0 s0_sq + RSS + (kappa0 Sxx / kappa) (slope - prior_mean
 import math
 from typing import Any
 
-from mcsweep.declare.declarations import method
-from mcsweep.declare.results import estimate, variance_estimate
+from mcsweep.declare.answers import estimate, variance_estimate
+from mcsweep.declare.decorators import method
 from mcsweep.declare.settings import Positive
 from mcsweep.methods.priors import Location, Scale
 from mcsweep.models.regression import Regression, least_squares

@@ -11,7 +11,7 @@ The hierarchical one adds s0_sq ~ Gamma(a, rate) and rate ~ Gamma(c, d). One swe
 import math
 from typing import Any, NamedTuple
 
-from mcsweep.declare.declarations import gibbs_step
+from mcsweep.declare.decorators import gibbs_step
 from mcsweep.declare.settings import Positive
 from mcsweep.methods.modes import Marginal, in_conflict, likeliest_s0_sq, starting_sigma2, warn_of_two_modes
 from mcsweep.methods.priors import Location, Scale

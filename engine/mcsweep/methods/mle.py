@@ -7,8 +7,8 @@ sigma2 = s^2,    se = s^2 sqrt(2 / (n - 1)),  a chi-square interval
 import math
 from typing import Any
 
-from mcsweep.declare.declarations import method
-from mcsweep.declare.results import estimate, undefined, variance_estimate
+from mcsweep.declare.answers import estimate, undefined, variance_estimate
+from mcsweep.declare.decorators import method
 from mcsweep.models.regression import Regression, least_squares
 
 

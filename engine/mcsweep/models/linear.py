@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 
-from mcsweep.declare.declarations import model
+from mcsweep.declare.decorators import model
 from mcsweep.declare.settings import Bounds, Positive
 from mcsweep.models.regression import Regression, least_squares
 

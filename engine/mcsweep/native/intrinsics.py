@@ -116,13 +116,13 @@ floats, words = pointer_cast(FLOATS), pointer_cast(WORDS)
 
 @intrinsic(prefer_literal=True)
 def stack(_: Any, count: Any) -> Any:
-    """Room for a constant number of floats, which lasts until the calling function returns."""
+    """A buffer of a constant number of floats, which lasts until the calling function returns."""
 
     def emit(_: Any, builder: Any, *__: Any) -> Any:
         with builder.goto_entry_block():
-            room = builder.alloca(ir.ArrayType(DOUBLE, count.literal_value))
-        room.align = 64
-        return builder.bitcast(room, DOUBLE.as_pointer())
+            buffer = builder.alloca(ir.ArrayType(DOUBLE, count.literal_value))
+        buffer.align = 64
+        return builder.bitcast(buffer, DOUBLE.as_pointer())
 
     return (FLOATS(count), emit) if isinstance(count, types.IntegerLiteral) else None
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mcsweep.native.adoption import adopt
 from mcsweep.native.extensions import compile_as
+from mcsweep.native.functions import compile_function
 from mcsweep.native.intrinsics import Words, release
 from mcsweep.native.packing import loader, owner_offsets, reader, size_of, storer, to_words, tuple_type, type_of
 from mcsweep.native.routines import Routine, compile_once, routine
@@ -24,7 +24,7 @@ def portable(body: Callable[..., Any]) -> Any:
         given.apply_defaults()
         kinds = tuple_type(map(type_of, given.args))
         compiled, kept = _compiled(body, kinds), list[Any]()
-        returned = compiled.code.facts
+        returned = compiled.code.metadata
         result = np.zeros(size_of(returned), np.int64)
         compiled(np.array(to_words(kinds, given.args, kept), np.int64), result)
         value = reader(returned)(result.tolist(), 0)
@@ -41,7 +41,7 @@ def portable(body: Callable[..., Any]) -> Any:
 @cache
 def _compiled(body: Callable[..., Any], kinds: Any) -> Routine:
     def build() -> tuple[Callable[..., None], Any]:
-        compiled, returned = adopt(body, kinds.types)
+        compiled, returned = compile_function(body, kinds.types)
         load, store = loader(kinds), storer(returned)
 
         def kernel(arguments: Words, result: Words) -> None:

@@ -9,7 +9,7 @@ from numba.core import ir
 from numba.core.ir_utils import get_definition, guard
 
 from mcsweep.native.operations import kind_of, read_by, statements
-from mcsweep.native.spellings import constant
+from mcsweep.native.rewrites import constant
 
 GIVE_PYTHON = {len, int, float, bool, range, *filter(callable, vars(math).values())}
 KEEP_PYTHON = {abs, min, max, pow, round, divmod}

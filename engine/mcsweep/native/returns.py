@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from mcsweep.declare.results import Draws, Estimate, centre, named_centre, real
+from mcsweep.declare.answers import Draws, Estimate, centre, named_centre, real
 from mcsweep.native.extensions import anywhere, compile_as
 from mcsweep.native.packing import cast, shareable
 
@@ -75,7 +75,7 @@ def members_of(kind: Any) -> list[Any]:
 def results_in(kind: Any, variants: tuple[str, ...], variant: str, path: tuple[Any, ...] = ()) -> Iterator[Piece]:
     """The results for one variant, in order. Each is optional, and a TypeError says that one is no result."""
     kind = kind.type if isinstance(kind, types.Optional) else kind
-    if isinstance(kind, types.Tuple) and len(kind) and kind[0] == types.ellipsis:  # a dict, as `spellings` leaves it
+    if isinstance(kind, types.Tuple) and len(kind) and kind[0] == types.ellipsis:  # a dict, as `rewrites` leaves it
         index = 1 + variants.index(variant)
         yield from results_in(kind[index], variants, variant, (*path, index))
     elif isinstance(kind, types.LiteralStrKeyDict):

@@ -105,7 +105,7 @@ class Special(Linked):
 class Code(NamedTuple):
     library: Any
     address: int
-    facts: Any  # what the builder learnt while compiling, such as a user function's return type
+    metadata: Any  # what the builder learnt while compiling, such as a user function's return type
 
 
 class _Saved(NamedTuple):
@@ -114,7 +114,7 @@ class _Saved(NamedTuple):
     imports: list[str]  # the symbols that it uses and does not define
     environments: list[Any]  # Python objects that it needs in order to raise an exception
     initialisers: list[Callable[[], None]]  # among them, those that link the engine's symbols
-    facts: Any
+    metadata: Any
 
 
 _LOADED: dict[str, Code] = {}
@@ -129,19 +129,19 @@ def compile_once(key: str, build: Callable[[], tuple[Callable[..., Any], Any]], 
         for environment in saved.environments:
             library.codegen.set_env(environment.env_name, environment)
         library.environments = saved.environments  # the machine code points at them
-        _LOADED[key] = Code(library, library.get_pointer_to_function(saved.entry), saved.facts)
+        _LOADED[key] = Code(library, library.get_pointer_to_function(saved.entry), saved.metadata)
     return _LOADED[key]
 
 
 def _compile(key: str, build: Callable[[], Any], options: dict[str, Any]) -> tuple[Any, _Saved]:
     say_once("Compiling. The result is kept, so the next run starts at once.")
-    function, facts = build()
+    function, metadata = build()
     (result,) = njit(signature_of(function), **OPTIONS | options)(function).overloads.values()
     library, module = result.library, result.library._final_module
     declared = [item.name for item in (*module.functions, *module.global_variables) if item.is_declaration]
     imports = [name for name in declared if not name.startswith("llvm.")]
     environments = result._find_referenced_environments()
-    saved = _Saved(None, result.fndesc.llvm_func_name, imports, environments, list(result.reload_init), facts)
+    saved = _Saved(None, result.fndesc.llvm_func_name, imports, environments, list(result.reload_init), metadata)
     if not library.has_dynamic_globals:  # addresses that hold only in this process
         cache.store(key, saved._replace(library=library.serialize_using_object_code()))
     return library, saved

@@ -22,7 +22,7 @@ from mcsweep.native.operations import (
 )
 from mcsweep.native.provenance import python_numbers
 from mcsweep.native.read_only import is_writable, refuse_writes
-from mcsweep.native.spellings import constant
+from mcsweep.native.rewrites import constant
 from mcsweep.native.substitutes import SUBSTITUTES
 from mcsweep.native.widening import widen
 

@@ -13,7 +13,7 @@ from mcsweep.presentation import canvas, figures
 from mcsweep.presentation.findings import RunFindings, fit_findings
 from mcsweep.presentation.formats import HTML_WIDTH, as_html
 from mcsweep.presentation.posterior import Posterior
-from mcsweep.presentation.summaries import Layout, by_vector, listed_briefly
+from mcsweep.presentation.summaries import TableOptions, by_vector, listed_briefly
 from mcsweep.presentation.wording import percent, printable, setting, settings, some
 from mcsweep.storage.design import vector_of
 from mcsweep.storage.files import FIGURES
@@ -155,8 +155,8 @@ def report_files(result: Any, title: str) -> dict[str, bytes]:
         undrawn=some(listed_briefly(undrawn), 10),
         summary_only=result.manifest["study"].get("summary_only"),
         traceback=result.traceback.splitlines() if is_fit else [],
-        table=as_html(summary.tabulated(Layout(most_rows=MOST_ROWS, width=HTML_WIDTH))),
-        full_table=as_html(summary.tabulated(Layout("all", MOST_ROWS))),
+        table=as_html(summary.tabulated(TableOptions(most_rows=MOST_ROWS, width=HTML_WIDTH))),
+        full_table=as_html(summary.tabulated(TableOptions("all", MOST_ROWS))),
     )
     pictures = [*forest, *(picture for group in groups.values() for picture in group)]
     contents = {f"{picture.stem}.{suffix}": data for picture in pictures for suffix, data in picture.files.items()}

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from mcsweep.messages import count
 from mcsweep.presentation.formats import Column, Table
-from mcsweep.presentation.summaries import POOR_ESS, Layout, Summary, chosen
+from mcsweep.presentation.summaries import POOR_ESS, Summary, TableOptions, chosen
 from mcsweep.presentation.wording import last_place, leading_place, percent, rounded, setting, settings, some
 
 POOR_RHAT = 1.01
@@ -86,22 +86,22 @@ class Posterior(Summary):
         )
         return f"Fit to {data['file'] or 'the data'}; {count(data['rows'], 'row')} used, {left_out}"
 
-    def tabulated(self, layout: Layout) -> Table:
-        levels, rows = self.values("level"), self.grouped(["parameter", "level"])[: layout.most_rows]
-        keys = ["parameter", *["level"] * (layout.flat or len(levels) > 1), "method"]
+    def tabulated(self, options: TableOptions) -> Table:
+        levels, rows = self.values("level"), self.grouped(["parameter", "level"])[: options.most_rows]
+        keys = ["parameter", *["level"] * (options.flat or len(levels) > 1), "method"]
         columns = [Column(name, [setting(self[name][row]) for row in rows]) for name in keys]
         if self.truth:
             truths = [self.truth.get(self["parameter"][row]) for row in rows]
             columns.insert(1, Column("truth", ["" if value is None else f"{value:.6g}" for value in truths], True))
         group, names = len(columns) - 1, [name for name in self.figures if self.having(name)]
-        if layout.measures is None:
+        if options.measures is None:
             names = [name for name in names if name != "median"]
-        elif layout.measures != "all":
-            names = chosen("measure", layout.measures, self.figures)
+        elif options.measures != "all":
+            names = chosen("measure", options.measures, self.figures)
         columns += [Column(name, [self.figure(name, row) for row in rows], True) for name in names]
         warned = self.manifest["messages"]
         remarks = [self.problem(row) or "warned" * (self["method"][row] in warned) for row in rows]
-        columns += [Column("notes", remarks)] * (any(remarks) or layout.flat)
+        columns += [Column("notes", remarks)] * (any(remarks) or options.flat)
         legend = ["For draws, estimate and se are their mean and standard deviation, and mcse is the mean's error."]
         notes = self.cut_note(len(rows)) + legend * bool(self.manifest["draws"]) + self.concerns()
         return Table(f"{self.source()}; {', '.join(map(percent, levels))} intervals", columns, notes, group)

@@ -15,7 +15,7 @@ ELEMENTS_SHOWN = 3  # of each vector, in a table that is too long
 Names = str | Sequence[str] | None
 
 
-class Layout(NamedTuple):
+class TableOptions(NamedTuple):
     measures: Names = None
     most_rows: int | None = None
     width: int | None = None  # in characters: lesser measures that would not fit are left out

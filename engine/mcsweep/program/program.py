@@ -47,7 +47,7 @@ class Program:
             null=study.null,
             summary_only=study.summary_only,
             model=grid.model.name,
-            model_reference=grid.reference,
+            model_use=grid.use,
             model_code=grid.code,
             columns={name: grid.settings[name].column_kind for name in grid.columns},
             cells=list(grid.cells),

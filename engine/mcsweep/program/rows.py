@@ -7,7 +7,7 @@ from mcsweep.program.stages import Role, Stage
 from mcsweep.storage.design import Lengths, Series, element, index_of, vector_of
 
 
-class Rows:
+class RowLayout:
     """The first stage is the model. A target, for each output of a stage, is as kernels.writers describes it."""
 
     def __init__(self, stages: tuple[Stage, ...], lengths: Lengths, levels: tuple[float, ...]) -> None:
@@ -28,12 +28,12 @@ class Rows:
 
     def _result_targets(self, stage: Stage, first: int) -> list[np.ndarray | None]:
         assert stage.entry
-        places, targets = {one: row for row, one in enumerate(self.series[first:], first)}, list[np.ndarray | None]()
+        indices, targets = {one: row for row, one in enumerate(self.series[first:], first)}, list[np.ndarray | None]()
         for method in stage.entry.design.methods:
             for name in stage.outputs:
                 length = self._lengths.get(name, -1)
                 names = [name] if length < 0 else [element(name, j) for j in range(length)]
-                rows = [places.get(Series(method, parameter, self._level), -1) for parameter in names]
+                rows = [indices.get(Series(method, parameter, self._level), -1) for parameter in names]
                 if stage.is_sampler and length >= 0 and max(rows, default=-1) >= 0:
                     raise InputError(
                         f"{stage} gives {name} shape (), where shape ({length},) is wanted. A Gibbs step's state holds "

@@ -30,7 +30,7 @@ class _Pickler(cloudpickle.Pickler):
         """The worker must use its own global generators, which scipy.stats.norm holds too, and its own built-ins."""
         if isinstance(thing, FunctionType) and thing in BUILT_IN_FUNCTIONS.values():
             return thing.__name__
-        return next((place for place, generator in enumerate(GLOBAL_GENERATORS) if thing is generator), None)
+        return next((index for index, generator in enumerate(GLOBAL_GENERATORS) if thing is generator), None)
 
     def reducer_override(self, thing: Any) -> Any:
         """cloudpickle drops the name of a function's file, which rows' messages hold."""

@@ -65,13 +65,13 @@ def first_difference(executor: Executor, witnesses: Iterable[Witness]) -> Differ
         batch = executor.run([segment], tuple(by_label))
         batch.raise_if_fatal()
         for label, stored in by_label.items():
-            old, new = _comparable(stored), _comparable(batch.rows[:, (places := _sampled(batch, label))])
+            old, new = _comparable(stored), _comparable(batch.rows[:, (indices := _sampled(batch, label))])
             if len(found := _differences(old, new)):
                 replicate, series, field = min(found.tolist(), key=lambda at: (at[2] != STATUS, at[2] != TRUTH))
-                method, parameter, _ = batch.layout.series[places[series]]
+                method, parameter, _ = batch.layout.series[indices[series]]
                 was, now = (_shown(rows[replicate, series, field], field) for rows in (old, new))
                 if new[replicate, series, STATUS] < 0 and batch.notes is not None:
-                    now += f" ({batch.messages[batch.notes[replicate, places[series]]]})"
+                    now += f" ({batch.messages[batch.notes[replicate, indices[series]]]})"
                 where = executor.study.grid.whereabouts(segment.cell, replicate)
                 return Difference(
                     label, f"in {where}, {method}'s {ROW[field]} for {parameter} was {was} and is now {now}"

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,10 +14,11 @@ from mcsweep.analysis.tallies import Span, Tree, tally_rows, whole_leaves
 from mcsweep.errors import RunError
 from mcsweep.execute.executor import Executor
 from mcsweep.execute.own_measures import with_own_measures
+from mcsweep.kernels.moments import LEAF
 from mcsweep.schedule.shipping import unpacked
 from mcsweep.schedule.witnesses import first_difference
 from mcsweep.storage.estimates import estimates_table
-from mcsweep.storage.plan import Part, chunks
+from mcsweep.storage.plan import Part, Segment, chunks
 from mcsweep.storage.reasons import Reasons
 from mcsweep.storage.runs import Outcome, Receipt, RunFolder, Tally
 
@@ -31,35 +33,54 @@ class Worker:
         self._rosters = Rosters(self.program.design)
 
     def do(self, part: Part) -> Outcome:
-        started, design, sums = time.perf_counter(), self.program.design, self._rosters.sums
-        labels, reasons = self._rosters.computed(part.methods), Reasons()
-        tree, ragged, tables, first_series = Tree(sums), [np.empty(0)], [], 0
-        for alike in self.executor.alike(part.segments):
-            roster, width = self._rosters.of(alike[0].cell, part.methods), len(design.series(alike[0].cell, labels))
-            series = design.series(alike[0].cell, part.methods)
-            for chunk in chunks(alike, 1 << max(5, (CHUNK_ROWS // max(1, width)).bit_length() - 1)):
-                segments = [segment for _, segment in chunk]
-                batch = self.executor.run(segments, labels, self.threads)
-                batch.raise_if_fatal()
-                batch.count_reasons(reasons, len(series))
-                rows, spans, slot = with_own_measures(batch, segments, self.program.study), [], 0
-                for place, (_, start, stop) in chunk:
-                    first, last = whole_leaves(start, stop)
-                    spans.append(Span(first_series + place * roster.size, first, last, slot + first - start))
-                    ends = rows[slot : slot + first - start], rows[slot + last - start : (slot := slot + stop - start)]
-                    ragged += [own.flatten() for own in ends if len(own)]
-                tree.add(tally_rows(rows, spans, roster, sums, self.threads))
-                if not design.summary_only:
-                    notes = None if batch.notes is None else batch.notes[:, : len(series)]
-                    tables.append(
-                        estimates_table(design, segments, series, batch.rows[:, : len(series)], batch.messages, notes)
-                    )
-            first_series += len(alike) * roster.size
+        started, design, labels = time.perf_counter(), self.program.design, self._rosters.computed(part.methods)
+        tree, reasons, ragged, tables = Tree(self._rosters.sums), Reasons(), [np.empty(0)], []
+        for segments, first_series in self._chunks(part, labels):
+            cell = segments[0].cell
+            roster, series = self._rosters.of(cell, part.methods), design.series(cell, part.methods)
+            batch = self.executor.run(segments, labels, self.threads)
+            batch.raise_if_fatal()
+            batch.count_reasons(reasons, len(series))
+            rows = with_own_measures(batch, segments, self.program.study)
+            spans, ends = _leaves_and_ends(rows, segments, first_series)
+            tree.add(tally_rows(rows, spans, roster, self._rosters.sums, self.threads))
+            ragged += ends
+            if not design.summary_only:
+                own, notes = (
+                    batch.rows[:, : len(series)],
+                    None if batch.notes is None else batch.notes[:, : len(series)],
+                )
+                tables.append(estimates_table(design, segments, series, own, batch.messages, notes))
         threads = self.threads if self.program.is_compiled(labels) else 1
         receipt = Receipt(time.perf_counter() - started, threads, reasons=reasons.commonest())
-        return Outcome(
-            Tally(*tree.merged(), np.concatenate(ragged)), pa.concat_tables(tables) if tables else None, receipt
-        )
+        table = pa.concat_tables(tables) if tables else None
+        return Outcome(Tally(*tree.merged(), np.concatenate(ragged)), table, receipt)
+
+    def _chunks(self, part: Part, labels: tuple[str, ...]) -> Iterator[tuple[list[Segment], list[int]]]:
+        """Segments to compute at once, and the number that each one's first series has in the part's tally."""
+        first = 0
+        for alike in self.executor.alike(part.segments):
+            size, width = (
+                self._rosters.of(alike[0].cell, part.methods).size,
+                len(self.program.design.series(alike[0].cell, labels)),
+            )
+            for chunk in chunks(alike, max(LEAF, 1 << (CHUNK_ROWS // max(1, width) or 1).bit_length() - 1)):
+                yield [segment for _, segment in chunk], [first + index * size for index, _ in chunk]
+            first += len(alike) * size
+
+
+def _leaves_and_ends(
+    rows: np.ndarray, segments: list[Segment], first_series: list[int]
+) -> tuple[list[Span], list[np.ndarray]]:
+    """The segments' whole leaves, and copies of the rows that are left at their ends."""
+    spans, ends, slot = [], [], 0
+    for (_, start, stop), series in zip(segments, first_series, strict=True):
+        first, last = whole_leaves(start, stop)
+        own = rows[slot : slot + stop - start]
+        spans.append(Span(series, first, last, slot + first - start))
+        ends += [end.flatten() for end in (own[: first - start], own[last - start :]) if len(end)]
+        slot += stop - start
+    return spans, ends
 
 
 @lru_cache(1)

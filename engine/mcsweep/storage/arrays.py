@@ -35,9 +35,9 @@ def repeated(values: Sequence[Any], kind: str, repeats: Any = 1) -> pa.Array:
     """A column of settings, where None is null."""
     valid = np.repeat([value is not None for value in values], repeats) if None in values else None
     if kind == "str":
-        places = {name: place for place, name in enumerate(dict.fromkeys(value or "" for value in values))}
+        indices = {name: index for index, name in enumerate(dict.fromkeys(value or "" for value in values))}
         return labels(
-            list(places), np.repeat(np.array([places[value or ""] for value in values], np.int32), repeats), valid
+            list(indices), np.repeat(np.array([indices[value or ""] for value in values], np.int32), repeats), valid
         )
     return numbers(np.repeat(np.array([value or 0 for value in values], KINDS[kind]), repeats), valid)
 

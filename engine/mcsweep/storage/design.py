@@ -36,7 +36,7 @@ def vector_of(parameter: str) -> str:
 class MethodDesign:
     label: str
     name: str
-    reference: str | None  # what finds it again, or None if it was passed as an object
+    use: str | None  # what finds it again, or None if it was passed as an object
     code: str | None  # a digest of a user's code
     settings: dict[str, Any]
     varied: dict[str, Any]
@@ -69,7 +69,7 @@ class Design:
     null: dict[str, float]
     summary_only: bool
     model: str
-    model_reference: str | None
+    model_use: str | None
     model_code: str | None
     columns: dict[str, str]  # each setting that the study names, and its kind: int, float, bool or str
     cells: list[CellKey]
@@ -86,10 +86,10 @@ class Design:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Design":
-        """Format 1 has no field from `cell_replicates` on."""
+        if "model_reference" in stored:
+            stored = _from_format_1(stored)
         methods = [MethodDesign(**method) for method in stored["methods"]]
         rebuilt: dict[str, Any] = {"cells": [tuple(cell) for cell in stored["cells"]], "methods": methods}
-        rebuilt["cell_replicates"] = stored.get("cell_replicates") or [stored["replicates"]] * len(stored["cells"])
         return cls(**stored | rebuilt)
 
     @cached_property
@@ -153,6 +153,17 @@ class Design:
             yield f"the cell {first} is gone" + (f", with {len(gone) - 1:,} more" if len(gone) > 1 else "")
         elif any(lengths != new.lengths_of[cell] for cell, lengths in self.lengths_of.items()):
             yield "the length of a truth has changed"
+
+
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """It said `reference` for `use`, and had no field that now has a default."""
+
+    def renamed(fields: dict[str, Any], old: str, new: str) -> dict[str, Any]:
+        return {new if name == old else name: value for name, value in fields.items()}
+
+    methods = [renamed(method, "reference", "use") for method in stored["methods"]]
+    counts = [stored["replicates"]] * len(stored["cells"])
+    return renamed(stored, "model_reference", "model_use") | {"methods": methods, "cell_replicates": counts}
 
 
 def _changed(name: str, old: Any, new: Any) -> Iterator[str]:

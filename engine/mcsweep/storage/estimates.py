@@ -20,8 +20,8 @@ STATUSES = ("ok", "undefined", "error")
 
 def setting_columns(design: Design, cells: Sequence[CellKey], repeats: object) -> dict[str, pa.Array]:
     return {
-        name: arrays.repeated([cell[place] for cell in cells], kind, repeats)
-        for place, (name, kind) in enumerate(design.columns.items())
+        name: arrays.repeated([cell[index] for cell in cells], kind, repeats)
+        for index, (name, kind) in enumerate(design.columns.items())
     }
 
 

@@ -100,7 +100,7 @@ class Plan:
         witnesses: list[Witness],
     ) -> "Plan":
         """Capacities are powers of two, so that a full part is one node of the tree that summaries are merged up."""
-        places = {cell: place for place, cell in enumerate(design.cells)}
+        indices = {cell: index for index, cell in enumerate(design.cells)}
         part_seconds = max(part_seconds, 2 * total_seconds(design, work, costs) / MOST_PARTS)
         blocks = []
         for item, seconds in zip(work, costs, strict=True):
@@ -108,7 +108,7 @@ class Plan:
             for cell, cost in zip(item.cells, seconds, strict=True):
                 most = 2**40 if design.summary_only else PART_ROWS // max(1, len(design.series(cell, item.methods)))
                 capacities.append(1 << (max(1, min(most, int(part_seconds / cost))).bit_length() - 1))
-            blocks.append(Block(item.methods, item.start, [places[cell] for cell in item.cells], seconds, capacities))
+            blocks.append(Block(item.methods, item.start, [indices[cell] for cell in item.cells], seconds, capacities))
         return cls(number, design, blocks, witnesses)
 
     def to_json(self) -> dict[str, Any]:
@@ -136,12 +136,12 @@ class Plan:
     def _pack(self, block: Block) -> Iterator[tuple[list[Segment], float]]:
         segments: list[Segment] = []
         filled = seconds = 0.0
-        for place, cost, capacity in zip(block.cells, block.seconds, block.capacities, strict=True):
-            for start, stop in pieces(block.start, self.design.cell_replicates[place], capacity):
+        for index, cost, capacity in zip(block.cells, block.seconds, block.capacities, strict=True):
+            for start, stop in pieces(block.start, self.design.cell_replicates[index], capacity):
                 if filled + (stop - start) / capacity > 1:
                     yield segments, seconds
                     segments, filled, seconds = [], 0.0, 0.0
-                segments.append(Segment(self.design.cells[place], start, stop))
+                segments.append(Segment(self.design.cells[index], start, stop))
                 filled, seconds = filled + (stop - start) / capacity, seconds + (stop - start) * cost
         yield segments, seconds
 
@@ -156,12 +156,12 @@ def chunks(segments: list[Segment], size: int) -> Iterator[list[tuple[int, Segme
     """Up to `size` replicates at a time, each piece with the place of the segment that it is from."""
     chunk: list[tuple[int, Segment]] = []
     filled = 0
-    for place, segment in enumerate(segments):
+    for index, segment in enumerate(segments):
         for start, stop in pieces(segment.start, segment.stop, size):
             if filled + stop - start > size:
                 yield chunk
                 chunk, filled = [], 0
-            chunk.append((place, Segment(segment.cell, start, stop)))
+            chunk.append((index, Segment(segment.cell, start, stop)))
             filled += stop - start
     if chunk:
         yield chunk

@@ -260,6 +260,6 @@ def reasons_in(store: Store, parts: Iterable[Part]) -> Reasons:
     return Reasons(reason for receipt in filter(None, map(store.receipt, parts)) for reason in receipt.reasons)
 
 
-def shard_of(place: int, shards: int) -> int:
+def shard_of(index: int, shards: int) -> int:
     """Which shard, from 1, does the part at this place in all_parts."""
-    return place % shards + 1
+    return index % shards + 1

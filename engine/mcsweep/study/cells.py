@@ -29,7 +29,7 @@ class Cell:
 
 class Grid(NamedTuple):
     model: Model
-    reference: str | None
+    use: str | None  # what finds it again
     code: str | None
     settings: dict[str, Setting]
     columns: tuple[str, ...]  # the settings that the study names
@@ -53,7 +53,7 @@ def read_grid(data: Any, lookup: Lookup) -> Grid:
         if "y" in tables[0]:
             raise InputError("this names a column y and no model, as a fit file does. Use `mcsweep fit`.")
         raise InputError('model is missing. Add, for example, model = "genotype"; `mcsweep list` shows the others.')
-    (model, reference), *others = (lookup.find(table["model"], Model) for table in tables)
+    (model, use), *others = (lookup.find(table["model"], Model) for table in tables)
     for other, _ in others:
         if other is not model:
             raise InputError(f"the tables name two models, {model.name} and {other.name}. Run each as its own study.")
@@ -71,7 +71,7 @@ def read_grid(data: Any, lookup: Lookup) -> Grid:
         for values in _points(model, settings, table):
             cell = Cell(_drawn_by(model, values, settings), values, identity(model.name, values, settings))
             cells.setdefault(tuple(values[name] for name in columns), cell)
-    return Grid(model, reference, code_of(model), settings, columns, cells)
+    return Grid(model, use, code_of(model), settings, columns, cells)
 
 
 def _points(model: Model, settings: Mapping[str, Setting], table: dict[str, Any]) -> list[dict[str, Any]]:

@@ -24,7 +24,7 @@ class Entry:
     table: str
     label: str
     method: Method
-    reference: str | None
+    use: str | None
     code: str | None
     kinds: dict[str, Setting]  # of its own settings, by argument
     settings: dict[str, Any]
@@ -44,7 +44,7 @@ class Entry:
     @cached_property
     def design(self) -> MethodDesign:
         method, by_key = self.method, {self.kinds[argument].name: value for argument, value in self.settings.items()}
-        described = self.reference, self.code, by_key, self.varied, self.parameters, list(method.variants)
+        described = self.use, self.code, by_key, self.varied, self.parameters, list(method.variants)
         return MethodDesign(self.label, method.name, *described, method.repeatable)
 
     @property
@@ -57,7 +57,7 @@ class Entry:
 
 
 def method_tables(methods: Any, lookup: Lookup) -> dict[str, tuple[Method, str | None, dict[str, Any]]]:
-    """Each table's label, method, reference and settings. In Python a bare method or name stands for a table."""
+    """Each table's label, method, use and settings. In Python a bare method or name stands for a table."""
     if isinstance(methods, Method) or is_list(methods):
         named = [(getattr(use, "name", None) or str(use).rpartition(":")[2], use) for use in listed(methods)]
         if len(methods := dict(named)) < len(named):
@@ -78,7 +78,7 @@ def read_entries(tables: Mapping[str, Any], grid: Grid, levels: tuple[float, ...
     if (count := sum(grid_size(table, method.settings) for method, _, table in tables.values())) > MOST_ENTRIES:
         raise InputError(f"[methods] makes {count:,} methods, and the limit is {MOST_ENTRIES:,}. Split the study.")
     entries: dict[str, Entry] = {}
-    for name, (method, reference, table) in tables.items():
+    for name, (method, use, table) in tables.items():
         with located(f"[methods.{name}]"):
             own, code = _own_settings(method, table, grid, fitting), code_of(method)
             axes = {argument: all_values(table, setting) for argument, setting in own.items()}
@@ -98,7 +98,7 @@ def read_entries(tables: Mapping[str, Any], grid: Grid, levels: tuple[float, ...
                 )
                 if label in entries:
                     raise InputError(f"two methods would be labelled {label!r}. Rename one.")
-                entries[label] = Entry(name, label, method, reference, code, own, settings, varied, results, reported)
+                entries[label] = Entry(name, label, method, use, code, own, settings, varied, results, reported)
                 _check_chain(entries[label], levels)
     return entries
 

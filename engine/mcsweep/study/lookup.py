@@ -43,16 +43,16 @@ class Lookup:
         self.folder = folder
         self.files: dict[Path, ModuleType] = {}
 
-    def find(self, reference: Any, kind: type[Kind]) -> tuple[Kind, str | None]:
-        """The declaration, and a reference that finds it from any folder: None for an object passed in Python."""
+    def find(self, use: Any, kind: type[Kind]) -> tuple[Kind, str | None]:
+        """The declaration, and a `use` that finds it from any folder: None for an object passed in Python."""
         noun = kind.__name__.lower()
-        if isinstance(reference, kind):
-            _forget_late_imports(reference)
-            return reference, reference.name if is_builtin(reference.function) else None
-        if not isinstance(reference, str):
-            shown = getattr(reference, "__name__", None) or show(reference)
+        if isinstance(use, kind):
+            _forget_late_imports(use)
+            return use, use.name if is_builtin(use.function) else None
+        if not isinstance(use, str):
+            shown = getattr(use, "__name__", None) or show(use)
             raise InputError(f"{shown} is not a {noun}. Give a name, or a function declared with @mcsweep.{noun}(...).")
-        place, _, name = reference.rpartition(":")
+        place, _, name = use.rpartition(":")
         namespace, found_at = self._namespace(place)
         choices = {key: value for key, value in namespace.items() if isinstance(value, kind)}
         if name in choices:
@@ -67,12 +67,12 @@ class Lookup:
         )
         raise InputError(f"no {noun} {name!r} is {where}")
 
-    def find_function(self, reference: Any) -> Function:
-        if inspect.isfunction(reference):
-            return reference
-        place, _, name = reference.rpartition(":") if isinstance(reference, str) else ("", "", "")
+    def find_function(self, use: Any) -> Function:
+        if inspect.isfunction(use):
+            return use
+        place, _, name = use.rpartition(":") if isinstance(use, str) else ("", "", "")
         if not place:
-            raise InputError(f'{show(reference)} is not a function. Give one, or name it as "file.py:name".')
+            raise InputError(f'{show(use)} is not a function. Give one, or name it as "file.py:name".')
         choices = {key: value for key, value in self._namespace(place)[0].items() if inspect.isfunction(value)}
         if name not in choices:
             raise InputError(f"no function {name!r} is in {place}. {suggest(name, choices)}")

@@ -26,7 +26,7 @@ from mcsweep.native.read_only import frozen
 from mcsweep.native.routines import by_type
 
 
-def adopt(
+def compile_function(
     function: Callable[..., Any], argument_types: Sequence[Any], variants: tuple[str, ...] | None = None
 ) -> tuple[Any, Any]:
     """The function compiled for these argument types, and the type that it returns.

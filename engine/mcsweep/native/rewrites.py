@@ -1,4 +1,4 @@
-"""What NumPy users write and Numba lacks, respelt before a function is typed."""
+"""What NumPy users write and Numba lacks, rewritten before a function is typed."""
 
 from types import ModuleType
 from typing import Any
@@ -141,8 +141,8 @@ def _return_variants_as_tuples(function: Any, variants: tuple[str, ...]) -> None
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
-class Respelling(FunctionPass):
-    _name = "mcsweep_respelling"
+class Rewriting(FunctionPass):
+    _name = "mcsweep_rewriting"
 
     def __init__(self) -> None:
         super().__init__()

@@ -3,7 +3,7 @@
 import math
 
 from mcsweep.columns import FIELDS, SE, STATUS, TRUTH, UNDEFINED
-from mcsweep.declare.results import ABSENT, STUDENT_T
+from mcsweep.declare.answers import ABSENT, STUDENT_T
 from mcsweep.kernels.intervals import write_estimate_inline
 from mcsweep.native.intrinsics import Floats, Words, at, floats_at
 from mcsweep.native.routines import inline, routine

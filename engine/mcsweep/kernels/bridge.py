@@ -17,9 +17,9 @@ from mcsweep.kernels.driver import CALL, CONSTANTS, REPLICATE, Call, load_call
 from mcsweep.kernels.outputs import output_writer
 from mcsweep.kernels.parallel import STOP
 from mcsweep.native import cache
-from mcsweep.native.adoption import adopt
 from mcsweep.native.arguments import LEVEL, STREAM, Argument, fetcher
 from mcsweep.native.explanations import place_of
+from mcsweep.native.functions import compile_function
 from mcsweep.native.intrinsics import FLOATS, WORDS, Floats, Words, at, keep_alive, stack, words, words_at
 from mcsweep.native.packing import loader, shareable, size_of, storer, tuple_type
 from mcsweep.native.returns import NUMBERS, Piece, gatherer, members_of, real_type, results_in
@@ -65,7 +65,7 @@ def _calling(
     variants: tuple[str, ...] | None = None,
 ) -> Build:
     """A kernel that calls a function, and the flat tuple type of its values, of which the last are `outputs`."""
-    compiled, returned = adopt(function, [argument.kind for argument in arguments], variants)
+    compiled, returned = compile_function(function, [argument.kind for argument in arguments], variants)
     pieces = pieces_of(returned)
     kind = types.Tuple([piece.kind for piece in pieces])
     fetch, gather = fetcher(arguments, only_borrows(compiled)), gatherer(returned, pieces)
@@ -155,7 +155,7 @@ def estimator(method: Method, arguments: tuple[Argument, ...]) -> Code:
 
 
 def sampler(method: Method, arguments: tuple[Argument, ...]) -> tuple[Code, Code]:
-    """A Gibbs step's two routines: one starts a replicate's lane, one sweeps all lanes. The facts are a ChainBuffer.
+    """A Gibbs step's two routines: one starts a replicate's lane, one sweeps all lanes. Each has a ChainBuffer.
 
     The arguments are `stats`, `prior` and `spread`.
     """
@@ -170,7 +170,7 @@ def sampler(method: Method, arguments: tuple[Argument, ...]) -> tuple[Code, Code
     load_stats = loader(stats, LANES)
 
     def giving_state(function: Any, *kinds: Any) -> Any:
-        compiled, returned = adopt(function, kinds)
+        compiled, returned = compile_function(function, kinds)
         if len(members_of(returned)) != len(state) or not _all_numbers(members_of(returned)):
             raise InputError(
                 f"{place_of(function)}: {function.__name__} must return a number for each of {sweep.state}."
@@ -179,7 +179,7 @@ def sampler(method: Method, arguments: tuple[Argument, ...]) -> tuple[Code, Code
 
     def build_start() -> Build:
         start = giving_state(sweep.start, stats, prior, types.float64)
-        shapes_of, shapes = adopt(sweep.gammas or _no_shapes, [stats, prior])
+        shapes_of, shapes = compile_function(sweep.gammas or _no_shapes, [stats, prior])
         if not _all_numbers(members_of(shapes)):
             raise InputError(f"{place_of(sweep.gammas)}: gammas must return a shape or a tuple of them, not {shapes}.")
         gammas = len(members_of(shapes))
@@ -204,7 +204,7 @@ def sampler(method: Method, arguments: tuple[Argument, ...]) -> tuple[Code, Code
         return _over_lanes(one), offsets
 
     def build_sweep() -> Build:
-        offsets = starter.facts
+        offsets = starter.metadata
         counts = offsets.normals, offsets.uniforms, offsets.gammas
         noise = tuple_type([tuple_type([types.float64] * count) for count in counts], ("normal", "uniform", "gamma"))
         step = trying(giving_state(method.function, state, stats, prior, noise), (state, stats, prior, noise))
