@@ -88,7 +88,14 @@ def test_the_effective_sample_size_of_an_autoregression(rho):
     assert np.median(sizes) == pytest.approx(8000 * (1 - rho) / (1 + rho), rel=0.25)
 
 
+@pytest.mark.parametrize(("count", "rho"), [(8000, 0.99), (200_000, 0.9999)])
+def test_a_long_slow_chain_has_no_floor_under_its_effective_sample_size(count, rho):
+    """They are 40 and 10, where batch means alone would say over 90 and over 440."""
+    sizes = summarised(autoregressive(np.random.default_rng(2), (count, 32), rho), [0.95])[:, 0, ESS]
+    assert 0.7 < np.median(sizes) / (count * (1 - rho) / (1 + rho)) < 1.7
+
+
 def test_a_chain_that_is_stuck_or_drifting_has_few_effective_draws():
     walk = np.random.default_rng(3).normal(size=8000).cumsum()
     draws = np.c_[np.ones(8000), np.arange(8000), walk]
-    assert np.all(summarised(draws, [0.95])[:, 0, ESS] < 100)
+    assert np.all(summarised(draws, [0.95])[:, 0, ESS] < 10)

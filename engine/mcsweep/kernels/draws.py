@@ -4,7 +4,9 @@ A quantile at position p (M + 1) needs the k smallest draws, and k is small. Cut
 k-th smallest of the groups' minima has at least k draws at or below it, and few more. So only the draws beyond that
 threshold need ordering, whatever their distribution. The upper tail is the lower tail of the negated draws.
 
-The effective sample size is by batch means, with batches of about sqrt(M) draws.
+The effective sample size is by batch means, with batches of about sqrt(M) draws. That alone cannot fall far below the
+number of batches. So where it comes near, the batch means' own autocovariances are added, in pairs, for as long as a
+pair is positive (Geyer's initial sequence).
 """
 
 import math
@@ -21,6 +23,7 @@ TOO_FEW = (
     "an array with an axis more than its truth is read as draws, and these are too few draws for the level, which "
     "needs 2 / (1 - level) - 1"
 )
+NEAR_THE_FLOOR, NOISE = 0.25, 3.0  # the correlation time as a share of a batch, and the most that chance makes it
 ROUNDING = 1e-9  # 0.05 * 20 must count as 1
 
 
@@ -64,8 +67,10 @@ def _absorb(totals: Floats, draws: Floats, width: int, rows: int) -> None:
 
 
 @routine
-def _scan(draws: Floats, count: int, width: int, group: int, batch: int, extremes: Floats, totals: Floats) -> None:
-    """Sums about each chain's first draw, and each group's minimum and negated maximum, chain by chain."""
+def _scan(
+    draws: Floats, count: int, width: int, group: int, batch: int, extremes: Floats, sums: Floats, totals: Floats
+) -> None:
+    """Sums about each chain's first draw, in all and by batch, and each group's minimum and negated maximum."""
     own = stack(TOTALS_SIZE)  # on the stack, where LLVM can see that nothing else points
     for lane in range(width):
         own[SUM + lane] = own[SQUARES + lane] = own[BATCH_START + lane] = own[BATCH_SQUARES + lane] = 0.0
@@ -86,9 +91,10 @@ def _scan(draws: Floats, count: int, width: int, group: int, batch: int, extreme
             group_end, index = group_end + group, index + 1
         if stop == batch_end:
             for lane in range(width):
-                own[BATCH_SQUARES + lane] += (own[SUM + lane] - own[BATCH_START + lane]) ** 2
+                sums[lane] = own[SUM + lane] - own[BATCH_START + lane]
+                own[BATCH_SQUARES + lane] += sums[lane] ** 2
                 own[BATCH_START + lane] = own[SUM + lane]
-            batch_end += batch
+            batch_end, sums = batch_end + batch, at(sums, width)
         start = stop
     for i in range(TOTALS_SIZE):
         totals[i] = own[i]
@@ -127,6 +133,21 @@ def write_limits(
 
 
 @routine
+def _covariances(sums: Floats, count: int, stride: int, mean: float) -> float:
+    """The total of the batch sums' autocovariances from lag 1 on, up to the first pair that is not positive."""
+    total = 0.0
+    for lag in range(1, count - 1, 2):
+        pair = 0.0
+        for own in (lag, lag + 1):
+            for i in range(count - own):
+                pair += (sums[i * stride] - mean) * (sums[(i + own) * stride] - mean)
+        if not pair > 0:
+            break
+        total += pair / count
+    return total
+
+
+@routine
 def write_draws(
     draws: Floats, count: int, width: int, levels: Floats, level_count: int, rows: Floats, stride: int
 ) -> None:
@@ -137,10 +158,11 @@ def write_draws(
     group, batch = max(1, 2 * count // (3 * needed)), int(math.sqrt(count))
     group, batch = group & -4 or group, batch & -4 or batch  # _scan goes four rows at a time
     groups, batches, mark_count = count // group, count // batch, (count + 63) >> 6
-    buffer = np.empty(2 * (count + 1) + width * (2 * groups + mark_count))
+    buffer = np.empty(2 * (count + 1) + width * (2 * groups + batches + mark_count))
     low, high, extremes = floats(buffer), at(floats(buffer), count + 1), at(floats(buffer), 2 * (count + 1))
-    marks, totals = words(at(extremes, 2 * groups * width)), stack(TOTALS_SIZE)
-    _scan(draws, count, width, group, batch, extremes, totals)
+    sums, totals = at(extremes, 2 * groups * width), stack(TOTALS_SIZE)
+    marks = words(at(sums, batches * width))
+    _scan(draws, count, width, group, batch, extremes, sums, totals)
     for lane in range(width):
         if totals[SQUARES + lane] < math.inf:
             totals[LOW + lane] = select(at(extremes, 2 * lane * groups), groups, needed - 1)
@@ -168,6 +190,8 @@ def write_draws(
         shift = totals[SUM + lane] / count
         variance = max(0.0, totals[SQUARES + lane] - count * shift * shift) / (count - 1)
         between = (totals[BATCH_SQUARES + lane] - totals[BATCH_START + lane] ** 2 / batches) / (batches - 1) / batch
+        if between > variance * max(NEAR_THE_FLOOR * batch, NOISE):
+            between += 2 * _covariances(at(sums, lane), batches, width, totals[BATCH_START + lane] / batches) / batch
         ess = 1.0 if not variance > 0 else count * variance / max(between, variance / 100)
         for i in range(level_count):
             row = at(own, i * FIELDS)
