@@ -182,7 +182,8 @@ def test_a_worker_with_another_version(cluster, tmp_path, monkeypatch):
             run_in_parts(study, tmp_path / "out", scheduler=cluster.client)
         assert not (tmp_path / "out").exists() and not drafts(tmp_path)
         monkeypatch.setattr(dask_runs, "_check_workers", lambda *_: None)  # as if it had joined later
-        with pytest.raises(mcsweep.InputError, match=f"{worker} has mcsweep version 0.0.1"):
+        cluster.client.run(claim, "0.0.1")  # whichever gets a part
+        with pytest.raises(mcsweep.InputError, match=r"has mcsweep version 0\.0\.1"):
             run_in_parts(study, scheduler=cluster.client)
     finally:
         cluster.client.run(claim, mcsweep.__version__)

@@ -90,7 +90,7 @@ def test_a_finished_result_outlasts_an_extension(summary_only, tmp_path, compute
     assert "with 40 replicates a cell, still loads" in repr(status := mcsweep.status(out)) and not status.complete
     assert_same(run(replicates=40), small)
     assert fingerprints(out.rglob("*")) == before and page in before and not computed
-    with pytest.raises(mcsweep.InputError, match=r"run here before \(with 40, 500 replicates\)"):
+    with pytest.raises(mcsweep.InputError, match=r"run here before, .* replicates \(40, 500\)"):
         run(replicates=45)
 
     assert_same(run(), large)

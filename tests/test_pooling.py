@@ -133,3 +133,26 @@ def test_a_bad_measure_is_refused_before_the_run(measures, message, tmp_path):
     with pytest.raises(mcsweep.InputError, match=message):
         mcsweep.run(PLAIN | {"measures": measures}, out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_pooled_measure_of_ones_own_averages_the_elements_that_have_it():
+    def real(truth, lower):
+        return np.where(truth != 0, lower > 0, np.nan)
+
+    study = {"seed": 1, "replicates": 2000, "data": {"model": correlated, "rho": 0.7}, "methods": [two]}
+    result = mcsweep.run(study | {"pool": ["theta"], "measures": {"real": real}})
+    rows = result.estimates.to_pandas().query("method == 'two.raw' and truth != 0")
+    shares = (rows.lower > 0).groupby(rows.replicate).mean()
+    assert result.summary["real"][0].as_py() == pytest.approx(shares.mean())
+    assert result.summary["real_mcse"][0].as_py() == pytest.approx(shares.sem(), rel=0.05)
+
+
+def test_a_measure_leaves_out_an_unbounded_rows_infinity_and_refuses_any_other():
+    method = declared(lambda y: np.inf if y[0] > 1 else y[0], compiled=False)
+    study = {"seed": 1, "replicates": 200, "data": {"model": sample}, "methods": [method]}
+    result = mcsweep.run(study | {"measures": {"size_of": lambda estimate: abs(estimate)}})
+    estimates = result.estimates["estimate"].to_numpy()
+    assert result.summary["unbounded"][0].as_py() == np.isinf(estimates).sum() > 0
+    assert result.summary["size_of"][0].as_py() == pytest.approx(abs(estimates[np.isfinite(estimates)]).mean())
+    with pytest.raises(mcsweep.InputError, match="the measure ratio is infinite"):
+        mcsweep.run(study | {"measures": {"ratio": lambda estimate: estimate / 0}})

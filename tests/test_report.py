@@ -211,7 +211,7 @@ def test_a_replay_shows_the_truth_and_what_failed(stored, tmp_path):
     replay = mcsweep.replay(stored.folder, cell="n=5", replicate=int(failed), out=tmp_path)
     assert "Undefined on these data: beta by mle" in mcsweep.report(replay).read_text("utf-8")
     assert drawn(tmp_path) == {"forest", "densities-beta"}
-    assert figures.forest(replay).axes[0].lines[-1].get_xdata()[0] == 1.5
+    assert figures.forest(replay).axes[0].lines[0].get_xdata()[0] == 1.5
 
 
 @mcsweep.method("theta", compiled=False)
@@ -243,3 +243,17 @@ def test_stuck_chains_are_drawn_and_called_out(tmp_path):
 def test_bad_requests_are_refused(stored, fit, call, message):
     with pytest.raises(mcsweep.InputError, match=message):
         call(stored, fit)
+
+
+@mcsweep.method("theta", compiled=False)
+def one_sided(y):
+    return mcsweep.estimate(y.mean(), lower=y.mean() - 1, upper=np.inf)
+
+
+def test_figures_show_or_mention_what_is_infinite():
+    axes = figures.forest(mcsweep.fit({"seed": 1, "data": {"y": Y}, "methods": [one_sided]})).axes[0]
+    assert list(axes.lines[0].get_xdata()) == [Y.mean() - 1, axes.get_xlim()[1]]
+    data = {"model": "normal_mean", "n": 5, "sigma2": 1, "theta": 0}
+    figure = figures.measure(mcsweep.run({"seed": 1, "replicates": 9, "data": data, "methods": [one_sided]}), "rmse")
+    texts = " ".join(text.get_text() for text in figure.findobj(lambda part: hasattr(part, "get_text")))
+    assert "any infinite values of one_sided are left out" in " ".join(texts.split())

@@ -307,3 +307,26 @@ def test_a_report_on_a_long_vector_says_what_it_left_out(tmp_path):
     line = mcsweep.figures.coverage(result, parameter="theta", where={"n": 5}, methods="m.z").axes[0].lines[0]
     rows = result.summary.to_pandas().query("n == 5 and method == 'm.z'")
     assert list(line.get_xdata()) == list(range(50)) and list(line.get_ydata()) == list(rows.coverage[:50])
+
+
+def test_compiled_tails_and_quantiles_take_arrays_and_comprehensions_take_ddof(tmp_path):
+    @mcsweep.method("theta")
+    def columns(Y):
+        spread = np.array([Y[:, j].std(ddof=1) for j in range(Y.shape[1])])
+        df = np.arange(3, 3 + Y.shape[1])
+        limits = mcsweep.t_quantile(0.1, df), mcsweep.f_tail(spread, 2, df)
+        return mcsweep.estimate(spread, lower=limits[0], upper=limits[1], p_value=mcsweep.normal_tail(spread))
+
+    result = mcsweep.run(
+        {"seed": 1, "replicates": 1, "data": {"model": VECTORS, "p": 3}, "methods": [columns]}, out=tmp_path
+    )
+    rows, df = result.estimates.to_pandas(), [3, 4, 5]
+    assert np.allclose(rows.estimate, mcsweep.replay(tmp_path, replicate=0).data["Y"].std(axis=0, ddof=1))
+    assert np.allclose(rows.lower, stats.t.ppf(0.1, df)) and np.allclose(rows.upper, stats.f.sf(rows.estimate, 2, df))
+    assert np.allclose(rows.p_value, stats.norm.sf(rows.estimate))
+
+
+def test_a_list_of_null_values_needs_one_for_each_element():
+    study = {"seed": 1, "replicates": 5, "data": {"model": VECTORS, "p": [2, 3]}, "null": {"theta": [0, 1]}}
+    with pytest.raises(InputError, match="null gives theta 2 values, but it has 3 elements"):
+        mcsweep.run(study | {"methods": [declared(lambda Y: Y[0], "theta", compiled=False)]})

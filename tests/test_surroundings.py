@@ -72,8 +72,25 @@ def takes_entropy():
     return np.random.default_rng().normal(size=1), 0.0
 
 
+def seeds_the_errors(rng):
+    return rng.normal(size=1) + norm.rvs(size=1, random_state=42), 0.0
+
+
+def seeds_by_a_setting(rng, start: int = 7):
+    seed = start + 1
+    return rng.normal(size=1) + np.random.RandomState(seed).normal(), 0.0
+
+
+def seeds_in_a_helper(rng):
+    return rng.normal(size=1) + makes_a_generator(None)[0], 0.0
+
+
 @pytest.mark.parametrize(
-    "function", [keeps_a_generator, seeds_numpy, seeds_python, makes_a_generator, seeds_scipy, takes_entropy]
+    "function",
+    [
+        *(keeps_a_generator, seeds_numpy, seeds_python, makes_a_generator, seeds_scipy, takes_entropy),
+        *(seeds_the_errors, seeds_by_a_setting, seeds_in_a_helper),
+    ],
 )
 def test_a_model_whose_replicates_would_repeat_or_could_not_is_refused(function, tmp_path):
     with pytest.raises(InputError, match="Take an argument `rng`"):
@@ -86,6 +103,7 @@ def test_a_model_whose_replicates_would_repeat_or_could_not_is_refused(function,
     [
         declared(lambda y: np.random.default_rng(1).choice(y), compiled=False),
         declared(lambda y: OWN.choice(y), compiled=False),
+        declared(lambda stats: stats, statistics=lambda y: y[0] + norm.rvs(random_state=42), compiled=False),
         declared(lambda shared: shared, prepare=lambda: np.random.default_rng().normal(), compiled=False),
     ],
 )
@@ -94,12 +112,16 @@ def test_so_is_such_a_method_or_hook(method):
         run(sample, method, 50)
 
 
-def test_a_fixed_design_and_a_seed_drawn_from_rng_are_allowed():
-    def model(rng):
-        np.random.seed(rng.integers(2**32))
-        return np.random.default_rng(1).normal(size=1) + np.random.normal(), 0.0
+def test_a_fixed_design_in_a_hook_and_a_seed_drawn_from_rng_are_allowed():
+    def design():
+        return np.random.default_rng(1).normal(size=1)
 
-    assert run(PLAIN(model), FIRST, 50).estimate.is_unique
+    @mcsweep.model(data="y", truth="mu", prepare=design, compiled=False)
+    def model(rng, shared):
+        np.random.seed(seed := rng.integers(2**32))
+        return shared + np.random.default_rng(seed).normal() + norm.rvs(random_state=rng) + np.random.normal(), 0.0
+
+    assert run(model, FIRST, 50).estimate.is_unique
 
 
 def test_code_that_cannot_repeat_says_so_and_still_never_duplicates(tmp_path):
@@ -305,13 +327,13 @@ def test_what_a_method_prints_is_no_part_of_the_table(run_command):
 
 
 def test_a_study_leaves_sys_path_as_it_was(tmp_path):
-    (tmp_path / "late.py").write_text("VALUE = 7")
+    (tmp_path / "seven.py").write_text("VALUE = 7")
     (tmp_path / "mine.py").write_text(
         "import sys, mcsweep\nsys.path.append('elsewhere')\n"
-        "m = mcsweep.method('mu', compiled=False)(lambda: __import__('late').VALUE)"
+        "m = mcsweep.method('mu', compiled=False)(lambda: __import__('seven').VALUE)"
     )
     before = sys.path.copy()
     assert set(run(sample, [f"{tmp_path}/mine.py:m"]).estimate) == {7}
     with pytest.raises(InputError):
         run(sample, [f"{tmp_path}/mine.py:absent"])
-    assert sys.path == before and sys.modules.pop("late")
+    assert sys.path == before and sys.modules.pop("seven")

@@ -110,14 +110,17 @@ def dependence(rows: np.ndarray, slots: np.ndarray, elements: np.ndarray, roster
 def average(found: dict[str, Estimated], nodes: np.ndarray, pools: dict[int, np.ndarray], sums: Sums) -> None:
     """Fill in each pooled series from its elements'. Where D is not known, they count as identical."""
     pooled, elements = list(pools), np.concatenate(list(pools.values()))
-    sizes = np.array([len(own) for own in pools.values()])
-
-    def mean(values: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(values[elements], np.cumsum(sizes) - sizes) / sizes
-
+    starts = np.cumsum([0, *map(len, pools.values())])[:-1]
     together, apart = nodes[pooled, sums.dependence].reshape(len(pooled), -1, 2).T
     for measure, effect in zip(sums.averaged, together / apart, strict=True):
         value, mcse, count = found[measure.name]
+        # A user's measure leaves an element out on purpose. Any other is null unless every element has it.
+        counted = ~np.isnan(value[elements]) | (measure.name not in sums.own)
+        sizes = np.add.reduceat(counted, starts, dtype=int)
+
+        def mean(values: np.ndarray, counted: np.ndarray = counted, sizes: np.ndarray = sizes) -> np.ndarray:
+            return np.add.reduceat(np.where(counted, values[elements], 0), starts) / sizes
+
         mcse[pooled] = np.fmin(np.sqrt(effect * mean(mcse**2) / sizes), mean(mcse))
         value[pooled] = share = mean(value)
         count[pooled] = np.where(mcse[pooled] > 0, share * (1 - share) / mcse[pooled] ** 2, mean(count))

@@ -38,7 +38,8 @@ class Sums:
     """`own` names the user's measures. Their terms, and then a pooled row's joint ones, follow a row's fields."""
 
     def __init__(self, own: Iterable[str] = (), pooled: bool = False) -> None:
-        users = [Measure(name, (lambda: None,), lambda term: term.mean) for name in own]
+        self.own = tuple(own)
+        users = [Measure(name, (lambda: None,), lambda term: term.mean) for name in self.own]
         self.joint = JOINT_MEASURES if pooled else ()
         self.measures = [*MEASURES, *self.joint, *users]
         self.averaged = [*MEASURES, *users] if pooled else []  # over a vector's elements

@@ -7,7 +7,7 @@ import numpy as np
 from mcsweep.columns import FIELDS, ROW, SERIES_KEYS, STATUS
 from mcsweep.errors import InputError
 from mcsweep.execute.batch import Batch
-from mcsweep.measures.counts import is_ok
+from mcsweep.measures.counts import is_ok, unbounded
 from mcsweep.measures.coverage import covers
 from mcsweep.native.explanations import place_of
 from mcsweep.storage.plan import Segment
@@ -46,6 +46,17 @@ def _evaluated(name: str, measure: OwnMeasure, columns: dict[str, np.ndarray], c
     return values
 
 
+def _finite(name: str, measure: OwnMeasure, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """As for bias and width, an unbounded row's infinite value is left out, and the summary counts such rows."""
+    infinite = np.isinf(values)
+    if not unbounded(*(rows[infinite, ROW.index(key)] for key in ("estimate", "lower", "upper"))).all():
+        raise InputError(
+            f"{place_of(measure.function)}: the measure {name} is infinite for a row whose estimate and limits are "
+            "finite, so it has no mean. Return a finite value there, or NaN to leave the row out."
+        )
+    return np.where(infinite, np.nan, values)
+
+
 def with_own_measures(batch: Batch, segments: list[Segment], study: Study) -> np.ndarray:
     """The rows, with a field added for each. A measure gets the rows that are ok and have the columns that it takes."""
     if not study.measures:
@@ -57,7 +68,10 @@ def with_own_measures(batch: Batch, segments: list[Segment], study: Study) -> np
         usable = np.logical_and.reduce([ok, *(own == own for own in columns.values() if own.dtype.kind == "f")])
         if count := int(usable.sum()):
             columns = {key: own[usable] == 1 if key == "covered" else own[usable] for key, own in columns.items()}
-            rows[usable, field] = values = _evaluated(name, measure, columns, count)
+            values = _evaluated(name, measure, columns, count)
+            rows[usable, field] = (
+                _finite(name, measure, values, batch.rows[usable]) if np.isinf(values).any() else values
+            )
             for row in (0, count // 2, count - 1):
                 alone = _evaluated(name, measure, {key: own[row : row + 1] for key, own in columns.items()}, 1)
                 if not np.isclose(alone[0], values[row], rtol=1e-9, atol=0, equal_nan=True):

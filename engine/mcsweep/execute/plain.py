@@ -141,8 +141,10 @@ def _is_defined(result: Any) -> bool:
 
 def _results_in(method: Method, returned: Any, variant: str) -> Iterator[Any]:
     if isinstance(returned, Mapping):
-        if not variant or returned.keys() != set(method.variants):
-            raise TypeError(method.results_rule)
+        if not variant:
+            raise TypeError(f"{method.results_rule}. A dict needs the declaration variants={list(returned)}")
+        if returned.keys() != set(method.variants):
+            raise TypeError(f"the dict has the keys {', '.join(map(str, returned))}, but {method.results_rule}")
         yield from _results_in(method, returned[variant], variant)
     elif returned is None or isinstance(returned, Estimate | Draws):
         yield returned

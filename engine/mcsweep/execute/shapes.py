@@ -89,6 +89,12 @@ def _check_rows(executor: Executor) -> None:
         if index_of(name) >= longest:
             shape = f"has at most {longest} elements, counted from 0" if longest else "is a number"
             raise InputError(f"there is no {name}, since {vector_of(name)} {shape}. Name another, or leave it out.")
+    for name, given in study.null_lengths.items():
+        if given < (longest := max(design.lengths.get(name, [0]))):
+            raise InputError(
+                f"null gives {name} {given} values, but it has {longest} elements. Give a value for each, one for all, "
+                f'or name single elements, as in "{name}[0]".'
+            )
     for name in {*study.pool} - {*design.lengths}:
         raise InputError(f"pool names {name}, which is a number. Only a vector's elements can be pooled: leave it out.")
     rows = 0

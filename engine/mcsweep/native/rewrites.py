@@ -140,21 +140,39 @@ def _return_variants_as_tuples(function: Any, variants: tuple[str, ...]) -> None
                     assignment.value = ir.Expr.build_tuple([marker, *map(items.get, variants)], place)
 
 
-@register_pass(mutates_CFG=False, analysis_only=False)
-class Rewriting(FunctionPass):
-    _name = "mcsweep_rewriting"
-
+class _Rewrite(FunctionPass):
     def __init__(self) -> None:
         super().__init__()
 
+    def rewrite(self, function: Any, assignments: dict[str, Any], original: Any) -> None:
+        raise NotImplementedError
+
     def run_pass(self, state: Any) -> bool:
         function = state.func_ir
+        function._definitions = build_definitions(function.blocks)
         assignments = {a.target.name: a for block in function.blocks.values() for a in block.find_insts(ir.Assign)}
-        _allow_options(function, assignments)
-        _allow_floats_in_text(function, assignments)
-        if getattr(state.func_id.func, "nan_is_undefined", False):
-            _return_none_for_nan(function, assignments)
-        if variants := getattr(state.func_id.func, "variants", None):
-            _return_variants_as_tuples(function, variants)
+        self.rewrite(function, assignments, state.func_id.func)
         function._definitions = build_definitions(function.blocks)
         return True
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class RewritingReturns(_Rewrite):
+    _name = "mcsweep_rewriting_returns"
+
+    def rewrite(self, function: Any, assignments: dict[str, Any], original: Any) -> None:
+        if getattr(original, "nan_is_undefined", False):
+            _return_none_for_nan(function, assignments)
+        if variants := getattr(original, "variants", None):
+            _return_variants_as_tuples(function, variants)
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class RewritingCalls(_Rewrite):
+    """It runs once comprehensions and inner functions are pasted in."""
+
+    _name = "mcsweep_rewriting_calls"
+
+    def rewrite(self, function: Any, assignments: dict[str, Any], original: Any) -> None:
+        _allow_options(function, assignments)
+        _allow_floats_in_text(function, assignments)

@@ -124,6 +124,8 @@ class RunFindings:
             if summary["level"][row] == summary["level"][0]:
                 rivals.setdefault(tuple(summary.at(row, self.keys).values()), []).append(row)
         contests = [sorted(rows, key=summary["rmse"].__getitem__) for rows in rivals.values() if len(rows) > 1]
+        unbounded = set(summary.troubled["unbounded"])  # leaving out infinite estimates flatters a method
+        contests = [rows for rows in contests if rows[0] not in unbounded]
         if decided := [best for best, second, *_ in contests if summary["rmse"][best] < summary["rmse"][second]]:
             winners = self._by_method(decided)
             ranked = sorted(winners, key=lambda method: -len(winners[method]))

@@ -144,7 +144,7 @@ def densities(
     key = {f"{percent(level or summary.main_level)} interval": {"color": "#cccccc", "linewidth": 7}}
     canvas.legend(
         figure,
-        key | {"mean": canvas.MEAN_KEY} | ({"truth": GUIDE} if truth else {}),
+        key | {"estimate": canvas.MEAN_KEY} | ({"truth": GUIDE} if truth else {}),
     )
     return figure
 
@@ -162,17 +162,27 @@ def forest(result: Any, *, parameters: Names = None, level: float | None = None,
     figure, grid = canvas.panels(len(names), 2, (3.5, 0.28 * len(methods) + 0.5), title, note, sharey=True)
     for axes, name in zip(grid, names, strict=True):
         rows, shown = _rows(summary, name, None, level)[1], [summary.truth.get(name, np.nan)]
-        for place, method in enumerate(methods):
-            if method in rows:
-                shown += (values := [summary[column][rows[method]] for column in ("estimate", "lower", "upper")])
-                estimate, *limits = np.array(values, float)
-                style = look(everyone.index(method), markersize=5.5)
-                axes.plot(limits, [place, place], color=style["color"], linewidth=1.6)
-                axes.plot(estimate, place, **style)
+        drawn = {
+            place: np.array([summary[column][rows[method]] for column in ("estimate", "lower", "upper")], float)
+            for place, method in enumerate(methods)
+            if method in rows
+        }
+        shown += [value for values in drawn.values() for value in values]
+        axes.update_datalim([(value, 0) for value in shown if np.isfinite(value)])
         if name in summary.truth:
             axes.axvline(summary.truth[name], **GUIDE)
         if canvas.spans_decades(shown):
             canvas.make_logarithmic(axes.xaxis)
+        axes.autoscale_view()
+        edges = axes.set_xlim(axes.get_xlim())
+        for place, values in drawn.items():
+            estimate, *limits = values.clip(*edges)
+            style = look(everyone.index(methods[place]), markersize=5.5)
+            axes.plot(limits, [place, place], color=style["color"], linewidth=1.6)
+            axes.plot(estimate if np.isfinite(values[0]) else np.nan, place, **style)
+            for edge, end, arrow in zip(edges, (-np.inf, np.inf), "<>", strict=True):
+                if end in values:
+                    axes.plot(edge, place, arrow, color=style["color"], markersize=5, clip_on=False)
         axes.grid(axis="x", color="#ebebeb")
         canvas.name_rows(axes, methods)
         canvas.name_panel(axes, name)

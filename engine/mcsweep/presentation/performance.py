@@ -14,6 +14,10 @@ from mcsweep.presentation.wording import with_mcse
 
 FALSE_ALARM = 0.05  # the chance that any coverage, or any size, in a whole study is marked when all are nominal
 COUNTED = ("failed", "warned", "unbounded")
+BOUNDED_ONLY = (  # the measures that leave out infinite estimates or limits
+    *("mean", "bias", "relative_bias", "empirical_se", "mse", "rmse", "relative_se_error", "relative_precision"),
+    *("width", "interval_score", "width_difference"),
+)
 BUILT_IN = {measure.name for measure in (*MEASURES, *JOINT_MEASURES)}
 
 

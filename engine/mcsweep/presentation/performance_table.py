@@ -5,17 +5,13 @@ from typing import Any
 from mcsweep.measures import JOINT_MEASURES, MEASURES
 from mcsweep.messages import count
 from mcsweep.presentation.formats import Column, Table, width_of
-from mcsweep.presentation.performance import COUNTED, Performance
+from mcsweep.presentation.performance import BOUNDED_ONLY, COUNTED, Performance
 from mcsweep.presentation.summaries import POOR_ESS, TableOptions, chosen, first_elements, is_pooled
 from mcsweep.presentation.wording import percent, setting, settings
 
 MAIN = ("bias", "rmse", "coverage", "width")
 PAIRED = tuple(measure.name for measure in MEASURES if measure.is_paired)
 JOINT = tuple(measure.name for measure in JOINT_MEASURES)
-BOUNDED_ONLY = (  # the measures that leave out infinite estimates or limits
-    *("mean", "bias", "relative_bias", "empirical_se", "mse", "rmse", "relative_se_error", "relative_precision"),
-    *("width", "interval_score", "width_difference"),
-)
 
 
 class PerformanceTable(Performance):
@@ -112,7 +108,9 @@ class PerformanceTable(Performance):
             f"* Size differs from alpha {beyond} {count(len(self.sizes), 'comparison')}.": (
                 "size" in measures and self.off_size
             ),
-            "[*]: each measure is averaged over the vector's elements.": any(map(is_pooled, self.values("parameter"))),
+            f"[*]: each measure is averaged over the vector's elements{', null ones too' * ('power' in measures)}.": (
+                any(map(is_pooled, self.values("parameter")))
+            ),
             "failed: no result, a NaN, or an error. Only power counts these.": self.troubled["failed"],
             "warned: gave a warning, and still counted.": self.troubled["warned"],
             f"unbounded: an infinite estimate or limit. {left_out}": self.troubled["unbounded"],

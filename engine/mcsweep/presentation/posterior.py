@@ -63,7 +63,7 @@ class Posterior(Summary):
             "undefined": "Undefined on these data: {}.",
             "stuck": "Stuck chains, for which no diagnostics exist: {}. Do not use these figures.",
             "not converged": f"Not converged (R-hat above {POOR_RHAT}): {{}}. Do not use these: run longer chains.",
-            "low ESS": f"Poorly mixed (ESS below {POOR_ESS}): {{}}. The limits are imprecise: run longer chains.",
+            "low ESS": f"Poorly mixed (ESS below {POOR_ESS}): {{}}. The limits are imprecise: take more draws.",
         }
         found: dict[str, dict[str, None]] = {}
         for row in self.rows:
@@ -102,7 +102,10 @@ class Posterior(Summary):
         warned = self.manifest["messages"]
         remarks = [self.problem(row) or "warned" * (self["method"][row] in warned) for row in rows]
         columns += [Column("notes", remarks)] * (any(remarks) or options.flat)
-        legend = ["For draws, estimate and se are their mean and standard deviation, and mcse is the mean's error."]
+        legend = [
+            "For draws, estimate is their mean unless the method chose another, se is their standard deviation, and "
+            "mcse is the mean's error."
+        ]
         notes = self.cut_note(len(rows)) + legend * bool(self.manifest["draws"]) + self.concerns()
         return Table(f"{self.source()}; {', '.join(map(percent, levels))} intervals", columns, notes, group)
 

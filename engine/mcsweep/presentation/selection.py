@@ -7,9 +7,9 @@ import numpy as np
 
 from mcsweep.errors import InputError
 from mcsweep.presentation.canvas import MOST_METHODS, NothingToDraw, look
-from mcsweep.presentation.performance import Performance
+from mcsweep.presentation.performance import BOUNDED_ONLY, Performance
 from mcsweep.presentation.summaries import Names, by_vector, chosen
-from mcsweep.presentation.wording import settings
+from mcsweep.presentation.wording import settings, some
 from mcsweep.storage.design import CellKey
 
 
@@ -52,6 +52,9 @@ class Selection:
         self.notes = [self.name_of(self.cells[0], [name for name in summary.settings if name not in self.varying])]
         if len(able) > MOST_METHODS:
             self.notes.append(f"the first {MOST_METHODS} of {len(able)} methods")
+        if measure in BOUNDED_ONLY:
+            unbounded = summary.values("method", sorted(summary.troubled["unbounded"].intersection(rows)))
+            self.notes += [f"any infinite values of {some(unbounded, 3)} are left out"] if unbounded else []
         everyone = summary.values("method")  # so that a method looks the same in every figure
         order = everyone if len(everyone) <= MOST_METHODS else self.methods
         self.looks = {method: look(order.index(method)) for method in self.methods}

@@ -71,7 +71,7 @@ def _plans_within(plans: list[Plan], design: Design, folder: RunFolder) -> list[
         if not any(plan.design.changes_to(design)) and not new_work(plan.design, design):
             return plans[: plan.number + 1]
     sizes = ", ".join(f"{count:,}" for count in dict.fromkeys(plan.design.replicates for plan in plans))
-    again = f", or be one that was run here before (with {sizes} replicates)" * (len(plans) > 1)
+    again = f", or be one that was run here before, with its cells, methods and replicates ({sizes})" * (len(plans) > 1)
     raise InputError(
         f"{folder.path} holds a different study: {'; '.join(changes[:8])}. A study may only gain replicates, cells or "
         f"methods{again}. {AFRESH}"

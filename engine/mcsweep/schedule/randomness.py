@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
+from mcsweep.declare.seeds import MAKERS, SEED_KEYWORDS, fixed_seeds
 from mcsweep.declare.source import Digest, codes_in
 from mcsweep.errors import InputError
 from mcsweep.execute.executor import Executor
@@ -17,12 +18,13 @@ from mcsweep.storage.plan import Segment, Witness
 
 TAKE_RNG = "Take an argument `rng` and draw from that: give it to SciPy as random_state=rng, and to others as a seed."
 UNLESS = "If the code cannot repeat, as when it reads a clock, declare it with repeatable=False."
-MAKERS = {"default_rng", "Generator", "RandomState", "Random", "manual_seed"}
-SEED_KEYWORDS = {"random_state", "seed", "rng"}
+IN_A_HOOK = "Draw what every replicate shares, such as a fixed design, in a prepare= hook."
 
 
 def _refuse(function: Any, habit: str) -> NoReturn:
-    raise InputError(f"{place_of(function)}: {function.__name__} {habit}, so replicates would repeat. {TAKE_RNG}")
+    raise InputError(
+        f"{place_of(function)}: {function.__name__} {habit}, so replicates would repeat. {TAKE_RNG} {IN_A_HOOK}"
+    )
 
 
 @contextmanager
@@ -64,8 +66,13 @@ def check_seeding(executor: Executor, segment: Segment, labels: tuple[str, ...])
         drew, *ends = zip(*by_replicate.values(), strict=True)
         if any(len(set(own)) < len(own) for own in ends):
             _refuse(stage.function, "sets the seed of np.random or random")
+        settings = [port.name for port in stage.ports if port.source in (Source.SETTING, Source.FIXED)]
+        digest = Digest(stage.function)
+        for function in digest.functions:
+            for call in fixed_seeds(function, settings * (function is stage.function), stage.role is Role.MODEL):
+                _refuse(function, f"has a fixed seed, in {call}")
         suspect = not any(drew) and (stage.role is Role.MODEL or not stage.is_random)
-        if suspect and stage.declaration.repeatable and _makes_generators(stage, Digest(stage.function)):
+        if suspect and stage.declaration.repeatable and _makes_generators(stage, digest):
             _refuse(stage.function, "makes a generator of its own")
 
 

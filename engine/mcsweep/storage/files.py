@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import reprlib
 import shutil
 import time
 import uuid
@@ -129,7 +130,7 @@ def kind_of(folder: Path, any_format: bool = True) -> str | None:
 
 def as_path(value: Any, name: str) -> Path:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
-        raise InputError(f"{name} = {value!r} is not allowed. Give a path.")
+        raise InputError(f"{name} = {reprlib.repr(value)} is not allowed. Give a path.")
     return Path(value).expanduser()
 
 

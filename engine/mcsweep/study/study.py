@@ -35,6 +35,7 @@ class Study:
     entries: dict[str, Entry]
     reference: str | None = None
     null: dict[str, float] = field(default_factory=dict)
+    null_lengths: dict[str, int] = field(default_factory=dict)  # of those given as lists
     summary_only: bool = False
     pool: list[str] = field(default_factory=list)
     measures: dict[str, OwnMeasure] = field(default_factory=dict)
@@ -63,6 +64,7 @@ def read_study(spec: Spec, summary_only: bool = False) -> Study:
     vectors = tuple(name for name in _estimated(entries) if name in grid.model.truth)
     with located("[measures]"):
         measures = read_measures(table.get("measures"), lookup, (*MEASURE_COLUMNS, *grid.settings))
+    null, null_lengths = _null(table, grid, entries)
     return Study(
         seed=one_value(table, SEED),
         replicates=one_value(table, REPLICATES),
@@ -70,7 +72,8 @@ def read_study(spec: Spec, summary_only: bool = False) -> Study:
         grid=grid,
         entries=entries,
         reference=one_value(table, Setting("reference", str, None, optional=True, choices=methods)),
-        null=_null(table, grid, entries),
+        null=null,
+        null_lengths=null_lengths,
         summary_only=summary_only,
         pool=sorted(all_values(table, Setting("pool", str, choices=vectors))) if table.get("pool") else [],
         measures=measures,
@@ -115,17 +118,18 @@ def _choose_parameters(table: dict[str, Any], grid: Grid, entries: dict[str, Ent
             )
 
 
-def _null(table: dict[str, Any], grid: Grid, entries: dict[str, Entry]) -> dict[str, float]:
-    """By parameter or element. A list gives each element's."""
+def _null(table: dict[str, Any], grid: Grid, entries: dict[str, Entry]) -> tuple[dict[str, float], dict[str, int]]:
+    """By parameter or element, and the length of each list, which gives each element's."""
     given = as_table(table.get("null", {}), "null", "null = { beta = 0 }")
     with located("null"):
         check_keys(dict.fromkeys(map(vector_of, given)), _estimated(entries))
         null: dict[str, float] = {}
-        for name, value in ({k: v for k, v in grid.model.null.items() if vector_of(k) not in given} | given).items():
+        given = {name: value for name, value in grid.model.null.items() if vector_of(name) not in given} | given
+        for name, value in given.items():
             name = _checked_parameter(name, (vector_of(name),))
             values = {element(name, j): item for j, item in enumerate(value)} if is_list(value) else {name: value}
             null |= {key: Setting(key, float).checked(item) for key, item in values.items()}
-        return null
+        return null, {name: len(value) for name, value in given.items() if is_list(value)}
 
 
 def read_measures(given: Any, lookup: Lookup, columns: tuple[str, ...]) -> dict[str, OwnMeasure]:
