@@ -317,11 +317,10 @@ def test_compiled_tails_and_quantiles_take_arrays_and_comprehensions_take_ddof(t
         limits = mcsweep.t_quantile(0.1, df), mcsweep.f_tail(spread, 2, df)
         return mcsweep.estimate(spread, lower=limits[0], upper=limits[1], p_value=mcsweep.normal_tail(spread))
 
-    result = mcsweep.run(
-        {"seed": 1, "replicates": 1, "data": {"model": VECTORS, "p": 3}, "methods": [columns]}, out=tmp_path
-    )
+    study = {"seed": 1, "replicates": 1, "data": {"model": VECTORS, "p": 3}, "methods": [columns]}
+    result = mcsweep.run(study, out=tmp_path)
     rows, df = result.estimates.to_pandas(), [3, 4, 5]
-    assert np.allclose(rows.estimate, mcsweep.replay(tmp_path, replicate=0).data["Y"].std(axis=0, ddof=1))
+    assert np.allclose(rows.estimate, mcsweep.replay(tmp_path, replicate=0, study=study).data["Y"].std(axis=0, ddof=1))
     assert np.allclose(rows.lower, stats.t.ppf(0.1, df)) and np.allclose(rows.upper, stats.f.sf(rows.estimate, 2, df))
     assert np.allclose(rows.p_value, stats.norm.sf(rows.estimate))
 
