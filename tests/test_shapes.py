@@ -320,7 +320,8 @@ def test_compiled_tails_and_quantiles_take_arrays_and_comprehensions_take_ddof(t
     study = {"seed": 1, "replicates": 1, "data": {"model": VECTORS, "p": 3}, "methods": [columns]}
     result = mcsweep.run(study, out=tmp_path)
     rows, df = result.estimates.to_pandas(), [3, 4, 5]
-    assert np.allclose(rows.estimate, mcsweep.replay(tmp_path, replicate=0, study=study).data["Y"].std(axis=0, ddof=1))
+    data = mcsweep.replay(tmp_path, replicate=0, study=study).data.to_pandas().filter(like="Y")
+    assert np.allclose(rows.estimate, data.std(ddof=1))
     assert np.allclose(rows.lower, stats.t.ppf(0.1, df)) and np.allclose(rows.upper, stats.f.sf(rows.estimate, 2, df))
     assert np.allclose(rows.p_value, stats.norm.sf(rows.estimate))
 
