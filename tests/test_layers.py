@@ -10,7 +10,19 @@ import mcsweep
 PACKAGE = Path(mcsweep.__file__).parent
 ORDER = [
     *("__main__", "cli", "commands", "results", "presentation", "schedule", "execute", "analysis", "program", "study"),
-    *("built_ins", "methods", "models", "kernels", "random", "native", "declare", "measures", "inputs", "storage"),
+    *(
+        "built_ins",
+        "methods",
+        "models",
+        "kernels",
+        "lanes",
+        "random",
+        "native",
+        "declare",
+        "measures",
+        "inputs",
+        "storage",
+    ),
     *("machine", "columns", "errors", "messages", "versions"),
 ]
 

@@ -8,6 +8,7 @@ from functools import cache
 import mpmath
 import numpy as np
 import pytest
+from mcsweep.random.lanes import BLOCK, LANES
 from numba import njit
 from scipy import stats
 
@@ -16,7 +17,6 @@ from mcsweep.native.intrinsics import floats, words
 from mcsweep.random import bulk, lanes, normal
 from mcsweep.random.gamma import gamma_constants
 from mcsweep.random.generator import as_rng
-from mcsweep.random.lanes import BLOCK, LANES
 from truth.laws import equally_likely, follows, independent
 
 MANY = 300_000

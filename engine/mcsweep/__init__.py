@@ -21,6 +21,7 @@ _NAMES_IN = {
     "declare.answers": "draws estimate undefined variance_estimate",
     "declare.settings": "Bounds InDataUnits Positive",
     "models.regression": "least_squares",
+    "random.conditionals": "categorical normal_from_precision truncated_normal",
     "random.maths": "chi2_quantile chi2_tail exp f_tail log normal_quantile normal_tail t_quantile t_tail",
     "results": "load",
 }

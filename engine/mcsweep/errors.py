@@ -25,6 +25,10 @@ class WrongShape(ValueError):
     """A result or a truth has not the shape that its cell's truth has."""
 
 
+class WrongState(InputError):
+    """A Gibbs step, or its start, does not return the state."""
+
+
 def suggest(name: object, choices: Iterable[str]) -> str:
     """The nearest choice as a question or, if none is near, all of them."""
     by_lower_case = {choice.lower(): choice for choice in choices}

@@ -38,8 +38,8 @@ def _pooled(draws: np.ndarray, how: Draws, levels: Sequence[float]) -> tuple[np.
     from arviz_stats.base import array_stats
 
     rows = np.full((1 + len(levels), FIELDS), np.nan)
-    write_sample(draws.flatten(), draws.size, ABSENT, True, False, np.array(levels[:1]), 1, rows[0])
-    write_sample(draws.flatten(), draws.size, *how[1:], np.array(levels), len(levels), rows[1:])
+    write_sample(draws.flatten(), draws.size, ABSENT, True, False, 1, 0, np.array(levels[:1]), 1, rows[0])
+    write_sample(draws.flatten(), draws.size, *how[1:4], 1, 0, np.array(levels), len(levels), rows[1:])
     if not 0 < rows[0, SE] < math.inf:
         return rows[1:], {"median": rows[0, ESTIMATE]}
     scale = 2.0 ** math.frexp(rows[0, SE])[1]  # ArviZ takes a spread below 1e-15 for none. A power of 2 keeps the ranks
@@ -68,7 +68,7 @@ def _law(result: Any) -> dict[str, Any] | None:
 
 def _median(result: Estimate) -> float:
     row = np.full(FIELDS, np.nan)
-    write_estimate(row, np.zeros(MEMO_SIZE), np.zeros(1), 1, *result)
+    write_estimate(row, np.zeros(MEMO_SIZE), np.zeros(1), 1, 0, *result)
     return float(row[LOWER])
 
 

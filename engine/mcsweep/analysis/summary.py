@@ -144,7 +144,7 @@ def summarise_run(design: Design, parts: list[Part], store: Store) -> pa.Table:
         pooling.average(found, nodes, pools, sums)
         for pooled, elements in pools.items():  # it takes the place of its first element
             shown[elements], shown[pooled], shown[elements[0]] = -1, -1, pooled
-    table = arrays.table(_keys(design, numbering) | sums.columns(nodes, attempted, found))
+    table = arrays.table(_keys(design, numbering) | sums.columns(nodes, attempted, found, pools))
     return table.take(arrays.numbers(shown[shown >= 0])) if pools else table
 
 

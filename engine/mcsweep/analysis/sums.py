@@ -4,7 +4,7 @@ A share p of K rows has MCSE sqrt(p (1 - p) / K). Every other measure is a smoot
 sd(influence) / sqrt(K) by the delta method, which assumes nothing about the estimates' distribution.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from mcsweep.columns import FIELDS
 from mcsweep.kernels.moments import COLUMNS, LARGEST_NODE, NODE, SUMMED, Node, Pair
-from mcsweep.measures import JOINT_MEASURES, MEASURES
+from mcsweep.measures import JOINT_MEASURES, MEASURES, chains, means
 from mcsweep.measures.counts import COUNTS
 from mcsweep.measures.definition import Measure, Statistic, Term
 from mcsweep.native.packing import to_words
@@ -83,8 +83,21 @@ class Sums:
         return Estimated(value, moments.mcse(figure.slopes), moments.count)
 
     @np.errstate(all="ignore")
-    def columns(self, nodes: np.ndarray, attempted: np.ndarray, found: dict[str, Estimated]) -> dict[str, pa.Array]:
-        """The summary's figures."""
+    def rank_p(self, nodes: np.ndarray) -> np.ndarray:
+        """Only where the truth varies."""
+        truths, ranks = (_Moments(nodes, self._pairs[one.terms]) for one in (means.truth, chains.ranks))
+        p = chains.uniformity(ranks.count, ranks.means[0], ranks.sums[:, 0] / ranks.count)
+        return np.where(truths.sums[2, 0] > 0, p, np.nan)
+
+    @np.errstate(all="ignore")
+    def columns(
+        self,
+        nodes: np.ndarray,
+        attempted: np.ndarray,
+        found: dict[str, Estimated],
+        pools: Mapping[int, np.ndarray] = {},
+    ) -> dict[str, pa.Array]:
+        """The summary's figures. A pool's rank_p is its elements' least, by Bonferroni's rule."""
         figures = {"replicates": attempted}
         figures |= {count.__name__: nodes[:, self._counts_at[count] + 1].astype(np.int64) for count in COUNTS}
         figures["min_ess"] = np.where(nodes[:, 0] < np.inf, nodes[:, 0], np.nan)
@@ -92,6 +105,9 @@ class Sums:
             value, mcse, count = found[measure.name]
             own = value, np.where(np.isfinite(value + mcse), mcse, np.nan)
             figures |= zip(measure.columns, own + (_wilson(value, count) if measure.has_limits else ()), strict=True)
+        figures["rank_p"] = p = self.rank_p(nodes)
+        for pooled, elements in pools.items():
+            p[pooled] = np.minimum(np.fmin.reduce(p[elements]) * np.isfinite(p[elements]).sum(), 1)
         return {name: arrays.numbers(values) for name, values in figures.items()}
 
 

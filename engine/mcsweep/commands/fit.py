@@ -8,7 +8,6 @@ from mcsweep.errors import UserCodeError, located
 from mcsweep.execute.executor import Executor
 from mcsweep.execute.inspection import inspect_method, messages_of
 from mcsweep.execute.shapes import settle
-from mcsweep.machine import require_memory
 from mcsweep.program.program import Program
 from mcsweep.results import FitResult
 from mcsweep.storage import files
@@ -17,8 +16,6 @@ from mcsweep.study.dataset import REGRESSION_KEYS, Dataset
 from mcsweep.study.fitting import read_fit
 from mcsweep.study.lookup import restoring_imports
 from mcsweep.study.spec import Source, read_spec
-
-BYTES_FOR_A_DRAW = 100  # its copies in the table, and the diagnostics' working memory
 
 
 @restoring_imports()
@@ -29,20 +26,20 @@ def fit(fit: Source, *, data: Any = None, out: files.Folder | None = None, overw
     with located(spec.name):
         study, dataset = read_fit(spec, data)
         program = Program(study)
-        chains = [Segment(cell, chain, chain + 1) for chain, cell in enumerate(study.grid.cells)]
-        draws = len(chains) * sum(entry.kept_draws * len(entry.parameters) for entry in study.entries.values())
-        require_memory(BYTES_FOR_A_DRAW * draws, f"{draws:,} kept draws", "Raise thin, or lower iterations or chains.")
     if folder:
         files.check_destination(folder, "fit", overwrite)
     with located(spec.name):
         settle(executor := Executor(program))
         inspections = {}
-        for label in study.entries:
+        usual = next(iter(study.grid.cells))[0]
+        for label, entry in study.entries.items():
+            count = entry.settings["chains"] if entry.method.sweep else usual
+            chains = [Segment((count, chain), chain, chain + 1) for chain in range(count)]
             inspections[label] = inspect_method(executor, label, chains)
             if inspections[label].traceback:
                 raise UserCodeError(f"{label} failed on these data.\n{inspections[label].traceback}")
         tables, contents = summarise_fit([one for found in inspections.values() for one in found.fitted], study.levels)
-    described = {"seed": study.seed, "chains": len(chains), "levels": list(study.levels), "data": dataset.description}
+    described = {"seed": study.seed, "chains": usual, "levels": list(study.levels), "data": dataset.description}
     described["unadjusted"] = _unadjusted(program, dataset)
     contents = {
         "study": described | {"methods": [vars(entry.design) for entry in study.entries.values()]},

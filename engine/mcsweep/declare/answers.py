@@ -33,6 +33,7 @@ class Draws(NamedTuple):
     estimate: Any = ABSENT  # if absent, their mean or their median
     by_median: bool = False
     shortest: bool = False
+    chains: int = 1  # one after another
 
 
 def real(value: Any) -> Any:
@@ -83,4 +84,4 @@ def draws(values: Any, estimate: Any = "mean", interval: str = "equal") -> Draws
     if interval != "equal" and interval != "hpd":
         raise ValueError('the interval of draws must be "equal" or "hpd"')
     given, by_median = centre(estimate)
-    return Draws(real(values), given, by_median, interval == "hpd")
+    return Draws(real(values), given, by_median, interval == "hpd", 1)

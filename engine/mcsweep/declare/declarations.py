@@ -17,6 +17,9 @@ CHAIN_SETTINGS = {
     "iterations": Setting("iterations", int, 10_000, bounds=Bounds(at_least=1, at_most=10**9)),
     "burn_in": Setting("burn_in", int, 2_000, bounds=Bounds(at_least=0)),
     "thin": Setting("thin", int, 1, bounds=Bounds(at_least=1)),
+    "chains": Setting("chains", int, 1, bounds=Bounds(at_least=1, at_most=1000)),
+    "estimate": Setting("estimate", str, "mean", choices=("mean", "median")),
+    "interval": Setting("interval", str, "equal", choices=("equal", "hpd")),
 }
 DRAW = Setting("draw", str, "observations", choices=("observations", "statistics"))
 
@@ -80,12 +83,8 @@ class Model(Declaration):
 class Sweep:
     """What a Gibbs step needs around it."""
 
-    state: tuple[str, ...]
     prior: tuple[str, ...]
     start: Function
-    normals: int
-    uniforms: int
-    gammas: Function | None
     check: Function | None
 
 
@@ -101,6 +100,11 @@ class Method(Declaration):
     @property
     def results(self) -> tuple[str, ...]:
         return self.parameters + self.extras
+
+    @property
+    def state_rule(self) -> str:
+        names = ", ".join(self.parameters)
+        return f"{self.name} and its start must each end `return {names}`: numbers or arrays, which keep their shapes"
 
     @property
     def results_rule(self) -> str:

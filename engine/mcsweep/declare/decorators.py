@@ -16,12 +16,15 @@ from mcsweep.declare.declarations import (
     Sweep,
     arguments_of,
 )
-from mcsweep.declare.settings import Bounds, Setting, settings_of
+from mcsweep.declare.settings import REQUIRED, Setting, settings_of
 from mcsweep.errors import InputError, suggest
 from mcsweep.measures import is_output_column
 
 Names = str | Iterable[str]
-NOISE = Bounds(at_least=0, at_most=100)
+NO_MORE_NOISE = (
+    "a Gibbs step takes `rng` in place of `noise`. Remove normals=, uniforms= and gammas=. Write rng.normal() for "
+    "noise.normal[i], rng.random() for noise.uniform[i], and rng.gamma(shape) for noise.gamma[i]."
+)
 
 
 def model(
@@ -126,54 +129,55 @@ def method(
 def gibbs_step(
     *,
     state: Names,
-    statistics: Function,
     start: Function,
-    prior: Any = None,
-    normals: int = 0,
-    uniforms: int = 0,
-    gammas: Function | None = None,
     latent: Names = (),
+    statistics: Function | None = None,
+    prior: Any = None,
+    prepare: Function | None = None,
     check: Function | None = None,
+    compiled: bool = True,
+    **unknown: Any,
 ) -> Callable[[Function], Method]:
-    """Declare one sweep of a sampler, `step(state, stats, prior, noise) -> state`, to be run in SIMD lanes.
+    """Declare one sweep of a sampler: a function that returns the next `state`, to be run in SIMD lanes.
 
-    `statistics` reduces a dataset to a tuple of numbers. `prior` is a NamedTuple class or a dict of defaults: the
-    method's settings. `start(stats, prior, spread)` gives the first state. A sweep gets `normals` standard normals,
-    `uniforms` uniforms and a standard gamma for each shape in `gammas(stats, prior)`. `latent` names the parts of the
-    state that only a fit reports. `check(stats, prior, iterations)` may raise a Warning, which the rows then carry.
+    The step takes `state`, and by name what a method may take, but for `level`. So does `start`, which gives the first
+    state, and `check`, which may raise a Warning for the rows to carry. `latent` names the parts of the state that
+    only a fit reports. `prior`, a NamedTuple class or a dict of defaults, gathers settings into the argument `prior`.
     """
     names, hidden = _names(state, "state", required=True), _names(latent, "latent")
 
     def declare(function: Function) -> Method:
-        function = _taking(function, "a Gibbs step", "state, stats, prior, noise")
+        functions = [_unwrapped(one) for one in (function, start, *([check] if check else []))]
+        function, taken = functions[0], {name for one in functions for name in arguments_of(one)}
+        if unknown.keys() & {"normals", "uniforms", "gammas"} or arguments_of(function)[3:] == ("noise",):
+            raise InputError(f"{function.__name__}: {NO_MORE_NOISE}")
+        _check_among(function, "gibbs_step", unknown, arguments_of(gibbs_step)[:-1])
         _check_parameters(function, names)
-        if isinstance(prior, Mapping):
-            settings = {name: Setting(name, default=value, optional=value is None) for name, value in prior.items()}
-        else:
-            settings = settings_of(prior) if prior else {}
-        for name in settings.keys() & {*CHAIN_SETTINGS, "use"}:
-            _refuse(function, name, "is a setting of every sampler")
         _check_among(function, "latent", hidden, names)
-        counts = [
-            Setting(name, int, bounds=NOISE).checked(n) for name, n in (("normals", normals), ("uniforms", uniforms))
-        ]
-        sweep = Sweep(
-            state=names,
-            prior=tuple(settings),
-            start=_taking(start, "start", "stats, prior, spread"),
-            normals=counts[0],
-            uniforms=counts[1],
-            gammas=None if gammas is None else _taking(gammas, "gammas", "stats, prior"),
-            check=None if check is None else _taking(check, "check", "stats, prior, iterations"),
-        )
+        if isinstance(prior, Mapping):
+            gathered = {name: Setting(name, default=value, optional=value is None) for name, value in prior.items()}
+        else:
+            gathered = settings_of(prior) if prior else {}
+        settings = dict(gathered)
+        for one in functions:
+            for name, setting in _settings(one, prepare, skip=(*ENGINE_ARGUMENTS, "state", "prior")).items():
+                if name not in settings or (name not in gathered and settings[name].default is REQUIRED):
+                    settings[name] = setting
+        for name, setting in settings.items():
+            if name == "use" or (name in CHAIN_SETTINGS and (name in gathered or setting.default is not REQUIRED)):
+                _refuse(function, name, "is a setting of every sampler")
+        if "stats" in taken and statistics is None:
+            raise InputError(f"{function.__name__} takes `stats`, but has no statistics. Add statistics=.")
         return Method(
             function=function,
             settings=settings | CHAIN_SETTINGS,
-            statistics=_unwrapped(statistics),
+            prepare=prepare,
+            statistics=statistics and _unwrapped(statistics),
+            compiled=compiled,
             parameters=names,
             latent=hidden,
             posterior=True,
-            sweep=sweep,
+            sweep=Sweep(tuple(gathered), functions[1], functions[2] if check else None),
         )
 
     return declare
@@ -184,13 +188,6 @@ def _unwrapped(function: Function) -> Function:
     if not inspect.isfunction(function):
         raise InputError(f"{function!r} is not a Python function. Write one, with def, that calls it.")
     return function
-
-
-def _taking(function: Function, role: str, arguments: str) -> Function:
-    if not callable(function) or len(arguments_of(_unwrapped(function))) != len(arguments.split(",")):
-        shown = getattr(function, "__name__", function)
-        raise InputError(f"{shown} cannot be {role}. Give a function of ({arguments}).")
-    return _unwrapped(function)
 
 
 def _settings(function: Function, prepare: Function | None, skip: Iterable[str]) -> dict[str, Setting]:

@@ -1,5 +1,6 @@
 """A stage as machine code, for the types that its arguments turn out to have."""
 
+import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,10 +11,11 @@ from mcsweep.declare.declarations import Model
 from mcsweep.declare.settings import Setting
 from mcsweep.errors import InputError
 from mcsweep.execute.constants import Constants
-from mcsweep.kernels import bridge
-from mcsweep.kernels.chains import ChainBuffer
+from mcsweep.kernels import bridge, chains, samplers
+from mcsweep.lanes.chain import ANY, Input
+from mcsweep.messages import say_once
 from mcsweep.native.arguments import CONSTANT, RECORD, Argument
-from mcsweep.native.packing import tuple_type, type_of
+from mcsweep.native.packing import owner_offsets, tuple_type, type_of
 from mcsweep.program.stages import Port, Role, Source, Stage
 from mcsweep.study.cells import Cell
 
@@ -22,8 +24,7 @@ class Kernel(NamedTuple):
     address: int
     arguments: tuple[Argument, ...]
     members: list[Any]  # the types of the values that it packs, one after another
-    chain_buffer: ChainBuffer | None = None
-    sweep: int = 0
+    sampler: samplers.Sampler | None = None
 
 
 class Compiler:
@@ -35,8 +36,30 @@ class Compiler:
         """`kinds` has the types of the replicate's values."""
         key = stage, tuple(self._argument(port, cell, kinds) for port in stage.ports)
         if key not in self._kernels:
-            self._kernels[key] = _compile(*key, cell.model)
+            self._kernels[key] = self._sampler(*key) if stage.is_sampler else _compile(*key, cell.model)
         return self._kernels[key]
+
+    def _sampler(self, stage: Stage, arguments: tuple[Argument, ...]) -> Kernel:
+        assert stage.entry
+        pairs = list(zip(stage.ports, arguments, strict=True))[: len(arguments) - len(stage.starts) + 1]
+        inputs = [
+            Input(
+                port.name,
+                own.kind,
+                own.origin == CONSTANT,
+                _known(port.link) if port.kind and port.source is Source.FIXED else ANY,
+            )
+            for port, own in pairs
+            if port.source is not Source.RNG
+        ]
+        inputs[-1] = inputs[-1]._replace(name="state")
+        width = lanes_for(self.constants.study.size, any(list(owner_offsets(one.kind)) for one in inputs))
+        made = samplers.sampler(stage.entry.method, tuple(inputs), width)
+        if made.notice:
+            say_once(made.notice)
+        return Kernel(
+            chains.run_chains.address, arguments, samplers.state_members(stage.entry.method, inputs[-1].kind), made
+        )
 
     def _argument(self, port: Port, cell: Cell, kinds: Mapping[str, Any]) -> Argument:
         if port.source in (Source.RNG, Source.LEVEL):
@@ -50,14 +73,23 @@ class Compiler:
         return Argument(CONSTANT, compiled_type(self.constants.value(cell, port), port.name))
 
 
+def lanes_for(replicates: int, has_arrays: bool) -> int:
+    """Many lanes hide the latency of one chain. Fewer keep arrays in the cache, and waste less on a fit's few chains."""
+    return int(os.environ.get("W", 0)) or (4 if replicates <= 4 else 16 if has_arrays else 32)
+
+
+def _known(value: Any) -> Any:
+    """What a step's code may depend on, of a setting's value."""
+    if isinstance(value, tuple):
+        return tuple(map(_known, value))
+    return value if value is None or isinstance(value, str) else False
+
+
 def _compile(stage: Stage, arguments: tuple[Argument, ...], model: Model) -> Kernel:
     if stage.role is Role.MODEL:
         code = bridge.model(model, arguments)
     elif stage.role is not Role.METHOD or not stage.entry:
         code = bridge.statistics(stage.function, arguments)
-    elif stage.is_sampler:
-        start, sweep = bridge.sampler(stage.entry.method, arguments)
-        return Kernel(start.address, arguments, [], start.metadata, sweep.address)
     else:
         code = bridge.estimator(stage.entry.method, arguments)
     return Kernel(code.address, arguments, list(code.metadata))

@@ -22,6 +22,7 @@ PREPARED_AT_ONCE = 256  # results of each hook
 class Constants:
     def __init__(self, study: Study) -> None:
         self.study = study
+        self.salt = self._key("ranks")[0]
         self._results: dict[Hook, Any] = {}
 
     def _key(self, *parts: str) -> tuple[int, ...]:

@@ -21,10 +21,10 @@ from mcsweep.execute.pipeline import Pipeline, Range
 from mcsweep.execute.plain import PlainCaller
 from mcsweep.execute.python_random import StreamUse, reseed
 from mcsweep.execute.stepping import Stepper
+from mcsweep.kernels.driver import TILE
 from mcsweep.program.program import Program
 from mcsweep.program.rows import RowLayout
 from mcsweep.program.stages import Source, Stage
-from mcsweep.random.lanes import LANES
 from mcsweep.storage.plan import Segment
 from mcsweep.study.cells import Cell
 
@@ -52,13 +52,15 @@ class Executor:
         threads: int = 1,
         keep_values: bool = False,
         uses: dict[Stage, dict[Any, StreamUse]] | None = None,
+        only: Stage | None = None,
     ) -> Batch:
         """The segments must be `alike`. The batch's rows last until the next call.
 
-        `uses` gets what each call of plain Python did with its random stream.
+        `uses` gets what each call of plain Python did with its random stream. `only` is a stage to stop at.
         """
         ranges = [(self.study.grid.cells[cell], start, stop) for cell, start, stop in segments]
         stages = self.program.stages(ranges[0][0], labels)
+        stages = tuple(filter(only.depends_on, stages)) if only else stages
         layout = self._layout(stages, ranges[0][0].lengths)
         shape = _length(ranges), len(layout.series), FIELDS
         if len(self._buffer) < math.prod(shape):
@@ -76,12 +78,12 @@ class Executor:
         with self._serial_blas():
             for kinds, group in itertools.groupby(ranges, shared_kinds) if hooked else [((), iter(ranges))]:
                 alike = list(group)
-                pipeline = partial(self._pipeline, layout, alike[0][0], kinds)
+                pipeline = partial(self._pipeline, layout, alike[0][0], kinds, keep_values)
                 if whole:
                     pipeline(stages).run(alike, batch, slot, threads)
                 else:
                     with PlainCaller(self.constants, batch, uses) as caller:
-                        Stepper(stages, pipeline, caller, batch, min(LANES, self.study.size)).run(alike, slot)
+                        Stepper(stages, pipeline, caller, batch, min(TILE, self.study.size)).run(alike, slot)
                 slot += _length(alike)
         batch.finish()
         return batch
@@ -93,10 +95,10 @@ class Executor:
             yield list(group)
 
     def _pipeline(
-        self, layout: RowLayout, cell: Cell, kinds: Any, stages: tuple[Stage, ...], given: Any = None
+        self, layout: RowLayout, cell: Cell, kinds: Any, keeps: bool, stages: tuple[Stage, ...], given: Any = None
     ) -> Pipeline:
-        if not (held := self._pipelines(layout, kinds, stages, given)):
-            held.append(Pipeline(self.compiler, stages, cell, layout, None if given is None else dict(given)))
+        if not (held := self._pipelines(layout, kinds, keeps, stages, given)):
+            held.append(Pipeline(self.compiler, stages, cell, layout, None if given is None else dict(given), keeps))
         return held[0]
 
     def _serial_blas(self) -> AbstractContextManager[Any]:

@@ -8,13 +8,19 @@ import numpy as np
 from mcsweep.analysis.posteriors import Fitted
 from mcsweep.declare.answers import Draws, Estimate
 from mcsweep.declare.declarations import arguments_of
+from mcsweep.declare.settings import LONGEST_VECTOR
+from mcsweep.errors import InputError
 from mcsweep.execute.batch import NO_PROBLEM, Batch, Values
 from mcsweep.execute.executor import Executor
+from mcsweep.execute.shapes import values_before
+from mcsweep.machine import require_memory
 from mcsweep.storage.design import index_of, vector_of
 from mcsweep.storage.plan import Segment
 from mcsweep.study.entries import Entry
 
 FEWEST_DRAWS = 39  # for a 95% interval
+BYTES_FOR_A_DRAW = 100  # its copies in the table, and the diagnostics' working memory
+NO_STATE = "Latent values that each sweep draws afresh need not be in the state."
 
 
 class Inspection(NamedTuple):
@@ -37,7 +43,14 @@ def inspect_method(executor: Executor, label: str, chains: list[Segment]) -> Ins
     is_real = cells[chains[0].cell].model.is_real
     for cell in cells.values() if is_real else ():
         cell.lengths = ()
+    if is_real and entry.method.sweep:
+        _shape_as_the_start(executor, entry, chains)
     batch, results = run(chains if entry.method.sweep else chains[:1])
+    if entry.method.sweep and not is_real:
+        count = entry.settings["chains"]
+        results = [
+            [one and one._replace(values=np.split(one.values, count)[i]) for one in results[0]] for i in range(count)
+        ]
     if is_real and not entry.method.sweep:
         if any(isinstance(result, np.ndarray | Draws) for result in results[0]):
             key, _, stop = chains[0]
@@ -53,6 +66,27 @@ def inspect_method(executor: Executor, label: str, chains: list[Segment]) -> Ins
     fitted = _by_parameter(entry, batch, [] if failed else results, dict(cells[chains[0].cell].lengths))
     message, traceback = problems[0].text if problems else "", problems[0].traceback if failed else ""
     return Inspection(fitted, (batch.values or [{}])[0], batch.rows[0].copy(), message, traceback)
+
+
+def _shape_as_the_start(executor: Executor, entry: Entry, chains: list[Segment]) -> None:
+    """Real data have no truth to give a shape. A latent matrix is not reported."""
+    cells = executor.study.grid.cells
+    sampler = next(stage for stage in executor.program.all_stages((entry.label,)) if stage.is_sampler)
+    first = values_before(executor, sampler, chains[0].cell).get(sampler.starts[0].link, ())
+    shapes = dict(zip(entry.results, map(np.shape, first if isinstance(first, tuple) else [first]), strict=False))
+    hidden = {name for name in entry.method.latent if len(shapes.get(name, ())) > 1}
+    entry.parameters[:] = [name for name in entry.parameters if name not in hidden]
+    lengths = tuple((name, shape[0]) for name, shape in shapes.items() if len(shape) == 1)
+    for cell in cells.values():
+        cell.lengths = lengths
+    if (elements := len(entry.design.series(lengths, [0]))) > LONGEST_VECTOR:
+        raise InputError(
+            f"{entry.label} has {elements:,} elements, and a fit reports up to {LONGEST_VECTOR:,}. {NO_STATE}"
+        )
+    draws = len(chains) * entry.kept_draws * elements
+    require_memory(
+        BYTES_FOR_A_DRAW * draws, f"{draws:,} kept draws", f"Raise thin, or lower iterations or chains. {NO_STATE}"
+    )
 
 
 def messages_of(inspections: Iterable[Inspection]) -> dict[str, str]:

@@ -9,19 +9,33 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from mcsweep.columns import LENGTH, ROWS
+from mcsweep.declare.answers import ABSENT, Draws
 from mcsweep.execute.batch import Batch, Values
 from mcsweep.execute.compiling import Compiler, Kernel
 from mcsweep.kernels import chains
-from mcsweep.kernels.driver import CALL, ERROR_CODES, JOB, NO_ERROR, OUTPUT, Call, Job, Output, release_record, run_tile
-from mcsweep.kernels.intervals import MEMO_SIZE
+from mcsweep.kernels.driver import (
+    CALL,
+    ERROR_CODES,
+    JOB,
+    NO_ERROR,
+    OUTPUT,
+    TILE,
+    Call,
+    Job,
+    Output,
+    release_record,
+    run_tile,
+)
+from mcsweep.kernels.intervals import JITTER, MEMO_SIZE
 from mcsweep.kernels.parallel import run_tasks
-from mcsweep.kernels.writers import form_of, write_truth, writer_for
+from mcsweep.kernels.writers import form_of, require_state, write_truth, writer_for
+from mcsweep.lanes.context import FIRST_FAILURE
 from mcsweep.native.packing import owner_offsets, reader, size_of, to_words, writer
 from mcsweep.native.returns import RESULT_CLASSES
 from mcsweep.native.routines import exception_of
 from mcsweep.program.rows import RowLayout
 from mcsweep.program.stages import Role, Source, Stage
-from mcsweep.random.lanes import LANES
 from mcsweep.random.streams import KEY_WORDS
 from mcsweep.study.cells import Cell
 
@@ -31,6 +45,12 @@ ALIGNMENT = 16  # words: threads must not share a cache line, or the line beside
 
 def _aligned(size: int) -> int:
     return -(-size // ALIGNMENT) * ALIGNMENT
+
+
+def _draws_apart(stage: Stage, lanes: int) -> int:
+    """An odd number of rows, or the elements that a sweep stores would crowd one set of the cache."""
+    assert stage.entry
+    return (len(stage.starts) * stage.entry.kept_draws | 1) * lanes
 
 
 class Pipeline:
@@ -47,10 +67,12 @@ class Pipeline:
         example: Cell,
         layout: RowLayout,
         given: dict[str, Any] | None,
+        keeps_draws: bool,
     ) -> None:
         study, self._whole = compiler.constants.study, given is None
         self._constants, self._layout, self._levels = compiler.constants, layout, np.array(study.levels)
-        self._width = min(LANES, study.size)
+        self._keeps_draws = keeps_draws
+        self._width = min(TILE, study.size)
         self._write_given = writer(types.Tuple(list((given or {}).values())))
         self._kept: list[Any] = []  # what the tables point at
         self._kinds: dict[str, Any] = {}  # of the values in a record
@@ -64,10 +86,14 @@ class Pipeline:
             for key, at in self._offsets.items()
             if key not in (given or ())
         }
-        self._owners = np.array([offset for offsets in made.values() for offset in offsets], np.int64)
+        sampled = {key for stage in stages if stage.is_sampler for key in stage.links(Source.VALUE)}
+        self._owners = np.array([at for key in sorted(made, key=sampled.__contains__) for at in made[key]], np.int64)
+        self._early_owner_count = sum(len(made[key]) for key in made.keys() - sampled)
 
-        with_arrays = [s for s in stages if any(map(made.get, [*s.gives, *s.links(Source.VALUE)]))]
-        early = [stage for stage in stages if stage in with_arrays or (with_arrays and not stage.entry)]
+        with_arrays = [s for s in stages if not s.is_sampler and any(map(made.get, [*s.gives, *s.links(Source.VALUE)]))]
+        early = [
+            s for s in stages if any(other.depends_on(s) for other in with_arrays) or (with_arrays and not s.entry)
+        ]
         self._stages, self._early_count = early + [stage for stage in stages if stage not in early], len(early)
         self._unchanging: dict[Stage, list[int]] = {}  # the constants of stages that take nothing from the cell
         self._setting_words: dict[tuple[str, Any], list[int]] = {}
@@ -88,37 +114,34 @@ class Pipeline:
         return kernel
 
     def _lay_out(self) -> np.ndarray:
-        """The table of calls. A thread's scratch is a tile's records, the rows' memos, samplers' buffers and draws."""
+        """The table of calls. A thread's scratch is a tile's records, the rows' memos, and samplers' draws."""
         error_at = {stage: ERROR_CODES + index for index, stage in enumerate(self._stages)}
-        memos_at = _aligned(LANES * self._record_size)
-        buffers_at = _aligned(memos_at + MEMO_SIZE * len(self._layout.series))
-        buffers = [kernel.chain_buffer.size for kernel in self._kernels.values() if kernel.chain_buffer]
-        shared_draws_at = end = buffers_at + sum(map(_aligned, buffers))
-        self._draws_at: dict[Stage, int] = {}
+        memos_at = _aligned(TILE * self._record_size - JITTER)
+        draws_at = _aligned(memos_at + MEMO_SIZE * len(self._layout.series))
+        samplers = {stage: kernel.sampler for stage, kernel in self._kernels.items() if kernel.sampler}
+        sizes = [self._elements(stage) * _draws_apart(stage, own.width) for stage, own in samplers.items()]
+        end, self._copies_at = _aligned(draws_at + max(sizes, default=0)), dict[Stage, int]()
+        for stage in samplers if self._keeps_draws else ():
+            self._copies_at[stage], end = end, _aligned(end + math.prod(self._copies_shape(stage)))
         table, constants_at = [], 0
         for stage in self._stages:
-            kernel, buffer_at, described = self._kernels[stage], memos_at, None
-            if kernel.chain_buffer:
-                self._draws_at[stage] = shared_draws_at if self._whole else end
-                end = max(end, _aligned(self._draws_at[stage] + math.prod(self._draws_shape(stage, self._width))))
-                buffer_at, buffers_at = buffers_at, buffers_at + _aligned(kernel.chain_buffer.size)
-                described = self._chains(stage, kernel)
+            kernel = self._kernels[stage]
             outputs = [self._packed(OUTPUT, output) for output in self._outputs(stage, kernel)]
             call = Call(
                 address=kernel.address,
-                finish=chains.run_chains.address if kernel.chain_buffer else 0,
                 error_at=error_at[stage],
                 needs_at=error_at.get(stage.needs, NO_ERROR) if stage.needs else NO_ERROR,
                 value_at=self._offsets.get(stage.gives[0], 0) if stage.gives else 0,
                 constants_at=constants_at,
-                buffer_at=buffer_at,
+                memos_at=memos_at,
                 record_size=self._record_size,
                 row_count=len(self._layout.series),
                 outputs=np.array(outputs),
                 output_count=len(outputs),
                 levels=self._levels,
                 level_count=len(self._levels),
-                chains=described,
+                salt=self._constants.salt,
+                chains=self._chains(stage, kernel, draws_at) if kernel.sampler else None,
             )
             table.append(self._packed(CALL, call))
             constants_at += KEY_WORDS + sum(argument.size for argument in kernel.arguments)
@@ -126,36 +149,52 @@ class Pipeline:
         return np.array(table)
 
     def _outputs(self, stage: Stage, kernel: Kernel) -> list[Output]:
-        """A sampler has one for each variable, and writes them itself."""
+        """A sampler has one for each variable, whose writer only checks the start's shape."""
         targets, outputs = self._layout.targets.get(stage, []), []
-        if kernel.chain_buffer:
-            return [Output(0, 0, 0, None, target) for target in targets]
         members = list(zip(kernel.members, accumulate(map(size_of, kernel.members), initial=0), strict=False))
         for (kind, offset), target in zip(members[len(members) - len(targets) :], targets, strict=True):
             if target is None:
                 outputs.append(Output(0, 0, 0, None, None))
-            elif stage.role is Role.MODEL:
-                outputs.append(Output(write_truth.address, offset, -1, form_of(kind), target))
+            elif stage.role is Role.MODEL or kernel.sampler:
+                write = require_state if kernel.sampler else write_truth
+                outputs.append(Output(write.address, offset, -1, form_of(kind), target))
             else:
                 write, form = writer_for(kind.type)
                 outputs.append(Output(write.address, offset, offset + size_of(kind.type), form, target))
         return outputs
 
-    def _draws_shape(self, stage: Stage, lanes: int) -> tuple[int, int, int]:
-        assert stage.entry
-        return sum(target is not None for target in self._layout.targets[stage]), stage.entry.kept_draws, lanes
+    def _elements(self, stage: Stage) -> int:
+        return len(self._layout.of[stage]) // len(self._levels)
 
-    def _chains(self, stage: Stage, kernel: Kernel) -> np.ndarray:
+    def _copies_shape(self, stage: Stage) -> tuple[int, int, int]:
         assert stage.entry
-        prior = stage.ports[1]
+        return self._width, self._elements(stage), len(stage.starts) * stage.entry.kept_draws
+
+    def _chains(self, stage: Stage, kernel: Kernel, draws_at: int) -> np.ndarray:
+        assert stage.entry and kernel.sampler
+        places = accumulate((argument.size for argument in kernel.arguments), initial=KEY_WORDS)
+        inputs = [
+            (1, self._offsets[port.link]) if port.source is Source.VALUE else (0, place)
+            for port, place in zip(stage.ports[: -len(stage.starts)], places, strict=False)
+            if port.source is not Source.RNG
+        ]
         described = chains.Chains(
-            sweep=kernel.sweep,
-            prior=self._packed(kernel.arguments[1].kind, prior.argument(prior.link)),
-            offsets=np.array(kernel.chain_buffer),
+            kernel=kernel.sampler.address,
+            summarise=chains.summarise_chains.address,
+            width=kernel.sampler.width,
+            inputs=np.array(inputs, np.int64),
+            input_count=len(inputs),
+            starts=np.array([self._offsets[port.link] for port in stage.starts]),
+            count=len(stage.starts),
             burn_in=stage.entry.settings["burn_in"],
             thin=stage.entry.settings["thin"],
             kept=stage.entry.kept_draws,
-            draws_at=self._draws_at[stage],
+            by_median=stage.entry.summarised[0],
+            shortest=stage.entry.summarised[1],
+            draws_at=draws_at,
+            draws_apart=_draws_apart(stage, kernel.sampler.width),
+            copies_at=self._copies_at.get(stage, 0),
+            element_count=self._elements(stage),
         )
         return self._packed(chains.CHAINS, described)
 
@@ -194,7 +233,9 @@ class Pipeline:
         """Fill the batch's rows from `slot` on. If any stage failed, returns each one's error codes."""
         first_slots = np.cumsum([0, *(stop - start for _, start, stop in ranges)])
         count, flawed = int(first_slots[-1]), np.zeros(first_slots[-1], np.int64)
-        tiles_each = 1 if self._draws_at or threads == 1 else 8  # a tile of chains costs the same, full or not
+        tiles_each = (
+            1 if threads == 1 or any(s.is_sampler for s in self._stages) else 8
+        )  # a tile of chains costs the same, full or not
         tile_size, kept = min(self._width, math.ceil(count / (threads * tiles_each))), list[Any]([self])
         constants = [
             [word for s in self._stages for word in self._constants_of(s, cell, kept)] for cell, _, _ in ranges
@@ -215,6 +256,7 @@ class Pipeline:
             given_size=drawn.shape[1],
             record_size=self._record_size,
             owners=self._owners,
+            early_owner_count=self._early_owner_count if self._whole else 0,
             owner_count=len(self._owners) if self._whole else 0,
             rows=batch.rows[slot:],
             row_count=batch.rows.shape[1],
@@ -242,7 +284,13 @@ class Pipeline:
             for slot, code in zip((first + slots).tolist(), own[slots].tolist(), strict=True):
                 by_code.setdefault(code, []).append(slot)
             for code, alike in by_code.items():
-                batch.report(stage, alike, explain(code))
+                sampler = self._kernels[stage].sampler
+                is_its_own = sampler and code <= FIRST_FAILURE
+                batch.report(
+                    stage,
+                    alike,
+                    sampler.failures[FIRST_FAILURE - code].exception() if sampler and is_its_own else explain(code),
+                )
         return by_stage
 
     def read(self, keys: set[str], failed: dict[Stage, np.ndarray] | None) -> list[Values]:
@@ -263,10 +311,19 @@ class Pipeline:
         release_record(records, owners, len(owners))
         return found
 
-    def _draws(self, stage: Stage, lane: int) -> list[np.ndarray | None]:
-        shape = self._draws_shape(stage, self._last_count)
-        kept = iter(self._scratch[0, self._draws_at[stage] :][: math.prod(shape)].reshape(shape)[:, :, lane].copy())
-        return [None if target is None else next(kept) for target in self._layout.targets[stage]]
+    def _draws(self, stage: Stage, slot: int) -> list[Draws | None]:
+        """Of each variable. An element that is not wanted has NaN."""
+        assert stage.entry
+        shape, results = self._copies_shape(stage), list[Draws | None]()
+        kept = iter(self._scratch[0, self._copies_at[stage] :][: math.prod(shape)].reshape(shape)[slot])
+        for target in self._layout.targets[stage]:
+            if target is None:
+                results.append(None)
+                continue
+            values = np.array([next(kept) if row >= 0 else np.full(shape[2], np.nan) for row in target[ROWS:]]).T
+            own = values if target[LENGTH] >= 0 else values[:, 0]
+            results.append(Draws(own, ABSENT, *stage.entry.summarised, len(stage.starts)))
+        return results
 
 
 def _as_declared(result: Any) -> Any:

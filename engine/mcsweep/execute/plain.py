@@ -14,6 +14,7 @@ from mcsweep.execute import crashes
 from mcsweep.execute.batch import Batch, Values
 from mcsweep.execute.constants import Constants
 from mcsweep.execute.copies import private, unshared
+from mcsweep.execute.plain_chains import run_chains
 from mcsweep.execute.python_random import PythonRandom, StreamUse
 from mcsweep.execute.recorder import Recorder
 from mcsweep.program.stages import Role, Source, Stage
@@ -73,8 +74,11 @@ class PlainCaller(ExitStack):
                 arguments["shared"] = unshared(arguments["shared"])
             if by_level:
                 arguments["level"] = levels[level]
+            if stage.is_sampler:
+                return run_chains(stage, arguments, [one is not None for one in self._batch.layout.targets[stage]])
             return stage.function(**arguments)
 
+        self._recorder.jitter[0] = (self._constants.salt + replicate) % 2**64
         crashes.note(call.whereabouts, replicate)
         try:
             for level in range(len(levels) if by_level else 1):  # every level sees the same random numbers
@@ -97,11 +101,11 @@ class PlainCaller(ExitStack):
             data, truths = _dataset(cell.model, returned)
             values.update(zip(stage.gives, [*data, *truths], strict=True))
             self._recorder.write_truths(truths, self._batch.layout.targets[stage], slot)
-        elif stage.entry:
+        elif stage.role is Role.METHOD and stage.entry:
             results = _results(stage.entry.method, returned)
             values.setdefault(stage.gives[0], results)
             self._recorder.write_results(results, self._batch.layout.targets[stage], slot, *levels)
-        else:
+        elif stage.gives:
             values[stage.gives[0]] = private(returned)
 
 

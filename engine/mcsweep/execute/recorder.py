@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mcsweep.kernels.intervals import MEMO_SIZE
+from mcsweep.kernels.intervals import JITTER, MEMO_SIZE
 from mcsweep.kernels.writers import write_truth, writer_for
 from mcsweep.native.packing import type_of, writer
 
@@ -18,7 +18,9 @@ class Recorder:
 
     def __init__(self, levels: Sequence[float], rows: np.ndarray) -> None:
         self._words = np.zeros(512, np.int64)
-        self._kept = self._words, rows, np.zeros((rows.shape[1], MEMO_SIZE)), np.array(levels)
+        memos = np.zeros(rows.shape[1] * MEMO_SIZE - JITTER + 1)
+        self.jitter = memos.view(np.uint64)
+        self._kept = self._words, rows, memos[-JITTER:], np.array(levels)
         self._value, self._rows, self._memos, self._levels = (array.ctypes.data for array in self._kept)
         self._stride = rows.strides[0]
 

@@ -1,20 +1,21 @@
-"""What only a model's first replicates can tell: the lengths of its vectors, and which statistics can be compiled."""
+"""What only a model's first replicates can tell: the lengths of its vectors, and which stages can be compiled."""
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from mcsweep.declare.declarations import TRUE
 from mcsweep.declare.settings import LONGEST_VECTOR
 from mcsweep.declare.source import is_builtin
-from mcsweep.errors import InputError, UserCodeError
+from mcsweep.errors import InputError, UserCodeError, WrongState
 from mcsweep.execute.batch import Values
 from mcsweep.execute.compiling import compiled_type
 from mcsweep.execute.executor import Executor
 from mcsweep.messages import say_once
 from mcsweep.program.binding import Binding
-from mcsweep.program.stages import Source
+from mcsweep.program.stages import Role, Source, Stage
 from mcsweep.storage.design import CellKey, index_of, vector_of
 from mcsweep.storage.plan import Segment
 from mcsweep.study.cells import describe
@@ -35,7 +36,7 @@ def settle(executor: Executor, whole: bool = True) -> None:
             kinds = dict(zip(binding.model.gives, members, strict=True))
         else:
             (first, example), kinds = _first_dataset(executor, keys[:: len(keys) // CELLS_TRIED + 1]), {}
-        _choose_statistics(executor, binding, first, example, kinds)
+        _choose_kinds_of_code(executor, binding, first, kinds)
         vectors = [name for name in model.truth if getattr((example or kinds)[TRUE + name], "ndim", 0)]
         for key in keys if vectors else ():
             values = _first_dataset(executor, [key])[1]
@@ -56,16 +57,42 @@ def _first_dataset(executor: Executor, keys: list[CellKey]) -> tuple[CellKey, Va
     raise UserCodeError(problems[0].account(executor.study.grid.whereabouts(keys[0], 0)))
 
 
-def _choose_statistics(executor: Executor, binding: Binding, key: CellKey, example: Values, kinds: dict) -> None:
-    for stage in (stage for stage in binding.statistics.values() if not is_builtin(stage.function)):
+def _choose_kinds_of_code(executor: Executor, binding: Binding, key: CellKey, kinds: dict[str, Any]) -> None:
+    """Statistics and Gibbs steps are compiled if they can be. `kinds` has the types of values, where they are known."""
+    samplers = [stage for own in binding.methods.values() if len(own) > 1 for stage in own]
+    stages = [*binding.statistics.values(), *samplers]
+    wanted = [stage for stage in stages if stage.compiled and not is_builtin(stage.function)]
+    for stage in (one for one in stages if one.compiled and any(other.depends_on(one) for other in wanted)):
+        unknown, values = set(stage.links(Source.VALUE)) - kinds.keys(), Values()
+        if unknown and stage.needs and not (values := values_before(executor, stage, key)).keys() >= unknown:
+            continue  # it fails, which the pilot will report
         try:
-            given = {link: kinds.get(link) or compiled_type(example[link], link) for link in stage.links(Source.VALUE)}
-            executor.compiler.kernel(stage, executor.study.grid.cells[key], given)
+            kinds |= {link: compiled_type(values[link], link) for link in unknown}
+            members = executor.compiler.kernel(stage, executor.study.grid.cells[key], kinds).members
+            kinds |= zip(stage.gives, members, strict=False)
+        except WrongState:
+            raise
         except InputError as refusal:
             stage.compiled = False
-            if any(other.compiled and other.needs is stage for own in binding.methods.values() for other in own):
-                reason = str(refusal).partition("\n")[0].partition(" To run it as plain")[0]
-                say_once(f"{stage.name} runs as plain Python, which is slower. {reason}")
+            if stage.entry or any(s.compiled and s.needs is stage for own in binding.methods.values() for s in own):
+                reason = str(refusal).partition(" To run it as plain")[0].partition("\nTo run it as plain")[0]
+                name = stage if stage.role is Role.START else stage.name
+                say_once(
+                    f"{name} runs as plain Python, which is slower. {reason if stage.entry else reason.splitlines()[0]}"
+                )
+
+
+def values_before(executor: Executor, stage: Stage, key: CellKey) -> Values:
+    """What the stages that this one needs make of the first replicate on which they work."""
+    assert stage.needs
+    binding = executor.program.bindings[executor.study.grid.cells[key].model]
+    labels = tuple(label for label, own in binding.methods.items() if any(one.depends_on(stage) for one in own))
+    for replicate in range(REPLICATES_TRIED):
+        batch = executor.run([Segment(key, replicate, replicate + 1)], labels, keep_values=True, only=stage.needs)
+        batch.raise_if_fatal()
+        if batch.values and stage.needs.gives[0] in batch.values[0]:
+            return batch.values[0]
+    return {}
 
 
 def _lengths(study: Study, vectors: list[str], values: Values, key: CellKey) -> Iterator[tuple[str, int]]:

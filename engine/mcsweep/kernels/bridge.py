@@ -12,8 +12,8 @@ from mcsweep.columns import FIELDS
 from mcsweep.declare.declarations import Function, Method, Model
 from mcsweep.declare.source import Digest
 from mcsweep.errors import InputError
-from mcsweep.kernels.chains import LANE_ERRORS, TRACE_SIZE, ChainBuffer, set_shape
 from mcsweep.kernels.driver import CALL, CONSTANTS, REPLICATE, Call, load_call
+from mcsweep.kernels.intervals import JITTER
 from mcsweep.kernels.outputs import output_writer
 from mcsweep.kernels.parallel import STOP
 from mcsweep.native import cache
@@ -21,18 +21,17 @@ from mcsweep.native.arguments import LEVEL, STREAM, Argument, fetcher
 from mcsweep.native.explanations import place_of
 from mcsweep.native.functions import compile_function
 from mcsweep.native.intrinsics import FLOATS, WORDS, Floats, Words, at, keep_alive, stack, words, words_at
-from mcsweep.native.packing import loader, shareable, size_of, storer, tuple_type
-from mcsweep.native.returns import NUMBERS, Piece, gatherer, members_of, real_type, results_in
+from mcsweep.native.packing import shareable, size_of, storer
+from mcsweep.native.returns import Piece, gatherer, members_of, real_type, results_in
 from mcsweep.native.routines import Code, compile_once, inline, only_borrows, trying
 from mcsweep.random.generator import RNG, as_rng
-from mcsweep.random.lanes import BLOCK_SIZE, LANES, spare_stream, start_main_stream
 from mcsweep.random.streams import KEY_WORDS, STREAM_WORDS, seed_stream
 
 RNG_ARGUMENT, LEVEL_ARGUMENT = Argument(STREAM, RNG), Argument(LEVEL, types.float64)
 Build = tuple[Callable[..., Any], Any]
 
 
-def _key(role: str, code: tuple[Any, ...], shape: Any) -> str:
+def key_of(role: str, code: tuple[Any, ...], shape: Any) -> str:
     digest = Digest(*code, libraries=True)
     lines = [(function.__code__.co_filename, list(function.__code__.co_lines())) for function in digest.functions]
     return repr((role, digest.hex, lines, shape))  # error messages hold line numbers
@@ -40,7 +39,7 @@ def _key(role: str, code: tuple[Any, ...], shape: Any) -> str:
 
 def _over_lanes(one: Callable[..., int]) -> Callable[..., None]:
     """The kernel that calls `one` for each of some replicates, and keeps what it returns or raises as an error code."""
-    attempt = trying(inline(one), (CALL, WORDS, WORDS, FLOATS, FLOATS, types.int64))
+    attempt = trying(inline(one), (CALL, WORDS, WORDS, FLOATS, FLOATS))
 
     def kernel(call_words: Words, scratch: Floats, rows: Floats, first: int, last: int, control: Words) -> None:
         call = load_call(call_words)
@@ -51,7 +50,7 @@ def _over_lanes(one: Callable[..., int]) -> Callable[..., None]:
             record[call.error_at] = record[call.needs_at]
             if not record[call.error_at]:
                 constants = at(words_at(record[CONSTANTS]), call.constants_at)
-                raised, returned = attempt((call, constants, record, own_rows, at(scratch, call.buffer_at), lane))
+                raised, returned = attempt((call, constants, record, own_rows, at(scratch, call.memos_at)))
                 record[call.error_at] = raised or returned
 
     return kernel
@@ -73,8 +72,9 @@ def _calling(
     write = output_writer(list(kind), outputs)
     random, by_level = RNG_ARGUMENT in arguments, LEVEL_ARGUMENT in arguments
 
-    def one(call: Call, constants: Words, record: Words, rows: Floats, memos: Floats, lane: int) -> int:
+    def one(call: Call, constants: Words, record: Words, rows: Floats, memos: Floats) -> int:
         stream, buffer = words(stack(STREAM_WORDS)), words(stack(size))
+        words(memos)[JITTER] = call.salt + record[REPLICATE]
         for level in range(call.level_count if by_level else 1):
             if random:  # every level sees the same random numbers
                 seed_stream(stream, constants, record[REPLICATE])
@@ -101,10 +101,6 @@ def _shareable(function: Any, kind: Any) -> Any:
         ) from None
 
 
-def _all_numbers(kinds: Any) -> bool:
-    return all(isinstance(kind, NUMBERS) for kind in kinds)
-
-
 def model(declared: Model, arguments: tuple[Argument, ...]) -> Code:
     """Its values are the data and then the truths."""
     function, count = declared.function, len(declared.data + declared.truth)
@@ -118,13 +114,13 @@ def model(declared: Model, arguments: tuple[Argument, ...]) -> Code:
         kinds = [_shareable(function, kind) for kind in members[: len(declared.data)] + truths]
         return [Piece(() if whole else (index,), kind) for index, kind in enumerate(kinds)]
 
-    key = _key("model", (function,), (arguments, len(declared.data), count))
+    key = key_of("model", (function,), (arguments, len(declared.data), count))
     return compile_once(key, lambda: _calling(function, arguments, pieces_of, len(declared.truth)))
 
 
 def statistics(function: Function, arguments: tuple[Argument, ...]) -> Code:
     """It has one value. If it cannot be compiled it runs as plain Python, so the refusal is cached too."""
-    key = _key("statistics", (function,), arguments)
+    key = key_of("statistics", (function,), arguments)
     if refusal := cache.fetch(f"refused {key}"):
         raise InputError(refusal)
     try:
@@ -150,86 +146,5 @@ def estimator(method: Method, arguments: tuple[Argument, ...]) -> Code:
         return [piece for pieces in found for piece in pieces]
 
     outputs = len(method.results) * (len(method.variants) or 1)
-    key = _key("estimator", (method.function,), (arguments, len(method.results), method.variants))
+    key = key_of("estimator", (method.function,), (arguments, len(method.results), method.variants))
     return compile_once(key, lambda: _calling(method.function, arguments, pieces_of, outputs, method.variants))
-
-
-def sampler(method: Method, arguments: tuple[Argument, ...]) -> tuple[Code, Code]:
-    """A Gibbs step's two routines: one starts a replicate's lane, one sweeps all lanes. Each has a ChainBuffer.
-
-    The arguments are `stats`, `prior` and `spread`.
-    """
-    sweep = method.sweep
-    assert sweep and method.statistics
-    reduced, prior = arguments[0].kind, arguments[1].kind
-    if not _all_numbers(members_of(reduced)):
-        raise InputError(f"{place_of(method.statistics)}: a Gibbs step's statistics must be numbers, not {reduced}.")
-    state = tuple_type([types.float64] * len(sweep.state), sweep.state)
-    stats = tuple_type([types.float64] * len(members_of(reduced)), getattr(reduced, "fields", None))
-    stats = stats if isinstance(reduced, types.BaseTuple) else types.float64
-    load_stats = loader(stats, LANES)
-
-    def giving_state(function: Any, *kinds: Any) -> Any:
-        compiled, returned = compile_function(function, kinds)
-        if len(members_of(returned)) != len(state) or not _all_numbers(members_of(returned)):
-            raise InputError(
-                f"{place_of(function)}: {function.__name__} must return a number for each of {sweep.state}."
-            )
-        return compiled
-
-    def build_start() -> Build:
-        start = giving_state(sweep.start, stats, prior, types.float64)
-        shapes_of, shapes = compile_function(sweep.gammas or _no_shapes, [stats, prior])
-        if not _all_numbers(members_of(shapes)):
-            raise InputError(f"{place_of(sweep.gammas)}: gammas must return a shape or a tuple of them, not {shapes}.")
-        gammas = len(members_of(shapes))
-        offsets = ChainBuffer.of(len(state), size_of(stats), sweep.normals, sweep.uniforms, gammas)
-        fetch, store_stats, store_state = fetcher(arguments), storer(stats, LANES), storer(state, TRACE_SIZE)
-        store_shapes = storer(tuple_type([types.float64] * gammas))
-        stats_at, trace_at, shapes_size = offsets.stats_at, offsets.trace_at, gammas + 1
-
-        def one(call: Call, constants: Words, record: Words, rows: Floats, buffer: Floats, lane: int) -> int:
-            stream = spare_stream(words(buffer), lane)
-            seed_stream(stream, constants, record[REPLICATE])
-            start_main_stream(words(buffer), lane)
-            reduced, prior, spread = fetch(at(constants, KEY_WORDS), record, as_rng(stream), 0.0)
-            store_stats(at(buffer, stats_at + lane), reduced)
-            stats, shapes = load_stats(at(buffer, stats_at + lane)), stack(shapes_size)
-            store_state(at(buffer, trace_at + lane), start(stats, prior, spread))
-            store_shapes(shapes, shapes_of(stats, prior))
-            for gamma in range(gammas):
-                set_shape(buffer, gamma, lane, shapes[gamma])
-            return 0
-
-        return _over_lanes(one), offsets
-
-    def build_sweep() -> Build:
-        offsets = starter.metadata
-        counts = offsets.normals, offsets.uniforms, offsets.gammas
-        noise = tuple_type([tuple_type([types.float64] * count) for count in counts], ("normal", "uniform", "gamma"))
-        step = trying(giving_state(method.function, state, stats, prior, noise), (state, stats, prior, noise))
-        load_state, store_state = loader(state, TRACE_SIZE), storer(state, TRACE_SIZE)
-        load_noise, load_prior = loader(noise, BLOCK_SIZE), loader(prior)
-        stats_at, noise_at, trace_at = offsets.stats_at, offsets.noise_at, offsets.trace_at
-
-        def kernel(buffer: Floats, prior_words: Words) -> None:
-            prior = load_prior(prior_words)
-            for row in range(0, BLOCK_SIZE, LANES):
-                for lane in range(LANES):
-                    trace, stats = at(buffer, trace_at + row + lane), load_stats(at(buffer, stats_at + lane))
-                    error, state = step(
-                        (load_state(trace), stats, prior, load_noise(at(buffer, noise_at + row + lane)))
-                    )
-                    store_state(at(trace, LANES), state)
-                    if error and not words(buffer)[LANE_ERRORS + lane]:
-                        words(buffer)[LANE_ERRORS + lane] = error
-
-        return kernel, offsets
-
-    key = _key("sampler", (method.function, sweep), arguments)
-    starter = compile_once(f"start {key}", build_start)
-    return starter, compile_once(f"sweep {key}", build_sweep)
-
-
-def _no_shapes(stats: Any, prior: Any) -> tuple[()]:
-    return ()

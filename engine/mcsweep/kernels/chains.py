@@ -1,131 +1,179 @@
-"""Gibbs chains in lockstep, one replicate to a SIMD lane.
+"""A tile's Gibbs chains, a group of replicates at a time, one to a SIMD lane.
 
-A sweep's noise does not depend on the state, so it is drawn a block at a time. The user's step then runs over the
-block as a loop across lanes, which LLVM vectorises.
+A kernel stops as soon as any lane cannot go on. The group is then run again without that replicate, which has failed
+or waits for a later group. Idle lanes repeat the first, so they never stop it on their own account.
 """
 
-import math
 from typing import NamedTuple
 
-from mcsweep.columns import FIELDS
-from mcsweep.kernels.draws import write_draws
-from mcsweep.kernels.driver import OUTPUT_SIZE, Call, load_call, load_output
+import numpy as np
+
+from mcsweep.columns import FIELDS, LENGTH, ROWS
+from mcsweep.declare.answers import ABSENT
+from mcsweep.kernels.draws import MOST_LANES, jitter_of, write_draws
+from mcsweep.kernels.driver import CONSTANTS, OUTPUT_SIZE, REPLICATE, Call, load_call, load_output
 from mcsweep.kernels.parallel import STOP
-from mcsweep.kernels.writers import ROWS
-from mcsweep.native.intrinsics import Floats, Words, address_of, at, words
-from mcsweep.native.packing import loader, struct_type
+from mcsweep.kernels.samples import refine
+from mcsweep.lanes.chain import Sweeps
+from mcsweep.lanes.context import INTERRUPTED, LANES_DIFFER, SHORT_OF_MEMORY
+from mcsweep.native.intrinsics import (
+    Floats,
+    Words,
+    address_of,
+    at,
+    floats,
+    floats_at,
+    keep_alive,
+    stack,
+    trailing_zeros,
+    words,
+    words_at,
+)
+from mcsweep.native.packing import loader, storer, struct_type
 from mcsweep.native.routines import inline, routine, try_address
-from mcsweep.random import lanes
-from mcsweep.random.gamma import gamma_constants
-from mcsweep.random.lanes import BLOCK, BLOCK_SIZE, LANES, SHAPE_SIZE, STREAMS_SIZE
+from mcsweep.random.streams import STREAM_WORDS, seed_stream
 
-TRACE_SIZE = BLOCK_SIZE + LANES  # one variable before a block, and after each of its sweeps
-LANE_ERRORS, SHAPES = STREAMS_SIZE, STREAMS_SIZE + LANES
-
-
-class ChainBuffer(NamedTuple):
-    """What a sampler's buffer holds: its streams, each lane's error code, its gammas' shapes, then these."""
-
-    variables: int
-    normals: int
-    uniforms: int
-    gammas: int
-    stats_at: int
-    noise_at: int
-    trace_at: int
-    size: int
-
-    @classmethod
-    def of(cls, variables: int, statistics: int, normals: int, uniforms: int, gammas: int) -> "ChainBuffer":
-        stats_at = SHAPES + gammas * SHAPE_SIZE
-        noise_at = stats_at + statistics * LANES
-        trace_at = noise_at + (normals + uniforms + gammas) * BLOCK_SIZE
-        return cls(
-            variables, normals, uniforms, gammas, stats_at, noise_at, trace_at, trace_at + variables * TRACE_SIZE
-        )
+FIRST_MEMORY = 2**15  # words for a kernel's arrays. It gets more whenever it asks
+CHAIN_SHIFT = 53  # a chain's number goes in these upper bits of its replicate's
+SWEEPS_SIZE, STREAMS_SIZE, SLOTS_SIZE = len(Sweeps._fields) + 1, STREAM_WORDS * MOST_LANES, MOST_LANES + 1
 
 
 class Chains(NamedTuple):
-    sweep: int  # the address of sweep(buffer, prior), which advances every lane by one block
-    prior: Words
-    offsets: Words
+    kernel: int  # the address of kernel(sweeps, outcome)
+    summarise: int  # and of summarise_chains
+    width: int
+    inputs: Words  # for each argument but the state: whether it is in the record or the constants, and its offset
+    input_count: int
+    starts: Words  # for each chain: the offset of its first state in the record
+    count: int
     burn_in: int
     thin: int
-    kept: int
-    draws_at: int  # in the thread's scratch: for each wanted variable, `kept` rows of one draw for each replicate
+    kept: int  # of each chain
+    by_median: int
+    shortest: int
+    draws_at: int  # in the thread's scratch: for each wanted element, a row of lanes for each draw
+    draws_apart: int
+    copies_at: int  # there too, or 0: for each replicate and wanted element, its draws
+    element_count: int
 
 
-CHAIN_BUFFER, CHAINS = struct_type(ChainBuffer), struct_type(Chains)
-_load_offsets, _load_chains = loader(CHAIN_BUFFER), loader(CHAINS)
-
-
-@routine
-def set_shape(buffer: Floats, gamma: int, lane: int, shape: float) -> None:
-    if not 0 < shape < math.inf:
-        raise ValueError("a gamma's shape must be finite and above 0")
-    shapes = at(buffer, SHAPES + gamma * SHAPE_SIZE + lane)
-    shapes[lanes.SHAPE] = shape
-    shapes[lanes.D], shapes[lanes.C] = gamma_constants(shape)
-
-
-@routine
-def _draw_noise(buffer: Floats, offsets_words: Words) -> None:
-    offsets, streams = _load_offsets(offsets_words), words(buffer)
-    noise = at(buffer, offsets.noise_at)
-    for i in range(offsets.normals):
-        lanes.normal_block(streams, at(noise, i * BLOCK_SIZE))
-    for i in range(offsets.uniforms):
-        lanes.uniform_block(streams, at(noise, (offsets.normals + i) * BLOCK_SIZE))
-    for i in range(offsets.gammas):
-        out = at(noise, (offsets.normals + offsets.uniforms + i) * BLOCK_SIZE)
-        lanes.gamma_block(streams, at(buffer, SHAPES + i * SHAPE_SIZE), out)
+CHAINS, SWEEPS = struct_type(Chains), struct_type(Sweeps)
+_load_chains, load_sweeps, _store_sweeps = loader(CHAINS), loader(SWEEPS), storer(SWEEPS)
 
 
 @inline
-def _first_row(call: Call, variable: int) -> int:
-    target = load_output(at(call.outputs, variable * OUTPUT_SIZE)).target
-    return target[ROWS] if address_of(target) else -1
+def _record(call: Call, scratch: Floats, slot: int) -> Words:
+    return words(at(scratch, slot * call.record_size))
+
+
+@inline
+def _start_error(call: Call, chains: Chains, record: Words) -> int:
+    """The error code of the stages before, or of a first state that has not the shape of its truth."""
+    error = record[call.needs_at]
+    for chain in range(chains.count):
+        for variable in range(call.output_count):
+            output = load_output(at(call.outputs, variable * OUTPUT_SIZE))
+            if address_of(output.target) and not error:
+                value = at(record, chains.starts[chain] + output.value_at)
+                error = try_address(output.writer, (value, output.form, output.target))
+    return error
 
 
 @routine
-def run_chains(call_words: Words, scratch: Floats, rows: Floats, count: int, control: Words) -> None:
-    """Run the chains that a tile's replicates have started, and summarise them."""
+def _sweep(call_words: Words, scratch: Floats, slots: Words, memory: Floats, size: int, control: Words) -> int:
+    """Run the chains of the replicates in these slots. Returns the kernel's code, with its lanes in slots[-1]."""
     call = load_call(call_words)
-    chains, buffer = _load_chains(call.chains), at(scratch, call.buffer_at)
-    errors = words(at(scratch, call.error_at))
-    offsets = _load_offsets(chains.offsets)
-    for lane in range(LANES):
-        words(buffer)[LANE_ERRORS + lane] = 0
-        if lane >= count or errors[lane * call.record_size]:  # an idle lane still draws, so it needs valid shapes
-            words(buffer)[LANE_ERRORS + lane] = -1
-            for gamma in range(offsets.gammas):
-                set_shape(buffer, gamma, lane, 1e9)
-    kept, row = 0, chains.burn_in + chains.thin  # `row` is the next sweep to keep, counted from this block's start
-    while kept < chains.kept:
-        if control[STOP]:
+    chains, job, streams = _load_chains(call.chains), words(stack(SWEEPS_SIZE)), words(stack(STREAMS_SIZE))
+    width, stream, outcome = chains.width, words(stack(STREAM_WORDS)), at(job, SWEEPS_SIZE - 1)
+    tables = np.empty(width * (chains.input_count + 1) + call.output_count, np.int64)
+    sources, targets = words(tables), at(words(tables), width * (chains.input_count + 1))
+    for variable in range(call.output_count):
+        targets[variable] = address_of(load_output(at(call.outputs, variable * OUTPUT_SIZE)).target)
+    outcome[0] = chain = 0
+    while chain < chains.count and not outcome[0]:
+        for lane in range(width):
+            record = _record(call, scratch, slots[lane])
+            constants = at(words_at(record[CONSTANTS]), call.constants_at)
+            for i in range(chains.input_count + 1):
+                is_state = i == chains.input_count
+                holder = record if is_state or chains.inputs[2 * i] else constants
+                source = at(holder, chains.starts[chain] if is_state else chains.inputs[2 * i + 1])
+                sources[i * width + lane] = (address_of(source) - address_of(sources)) >> 3
+            seed_stream(stream, constants, record[REPLICATE] + (chain << CHAIN_SHIFT))
+            for i in range(STREAM_WORDS):
+                streams[i * width + lane] = stream[i]
+        first, draws = (address_of(memory) + 63) & -64, at(scratch, chains.draws_at + chain * chains.kept * width)
+        room, lengths = (first, address_of(at(memory, size))), (chains.burn_in, chains.thin, chains.kept)
+        _store_sweeps(
+            job, (1, sources, streams, *room, targets, draws, chains.draws_apart, *lengths, at(control, STOP))
+        )
+        outcome[0] = try_address(chains.kernel, (job, outcome)) or outcome[0]
+        chain += 1
+    keep_alive(tables)
+    slots[-1] = job[0]
+    return outcome[0]
+
+
+@routine
+def summarise_chains(call_words: Words, scratch: Floats, rows: Floats, slots: Words, used: int) -> None:
+    call = load_call(call_words)
+    chains, places, jitters = _load_chains(call.chains), words(stack(MOST_LANES)), stack(MOST_LANES)
+    width, count, element = chains.width, chains.count * chains.kept, 0
+    column = np.empty(count)
+    for lane in range(used):
+        jitters[lane] = jitter_of(call.salt + _record(call, scratch, slots[lane])[REPLICATE])
+    for variable in range(call.output_count):
+        target = load_output(at(call.outputs, variable * OUTPUT_SIZE)).target
+        for j in range(abs(target[LENGTH]) if address_of(target) else 0):
+            if target[ROWS + j] < 0:
+                continue
+            draws = at(scratch, chains.draws_at + element * chains.draws_apart)
+            for lane in range(width):
+                places[lane] = address_of(at(rows, (slots[lane] * call.row_count + target[ROWS + j]) * FIELDS))
+            unfinished = write_draws(
+                draws, count, width, used, chains.count, call.levels, call.level_count, places, jitters
+            )
+            for lane in range(used):
+                copy = at(scratch, chains.copies_at + (slots[lane] * chains.element_count + element) * count)
+                for i in range(count if chains.copies_at else 0):
+                    copy[i] = draws[i * width + lane]
+                if chains.by_median or chains.shortest or unfinished >> lane & 1:
+                    for i in range(count):
+                        column[i] = draws[i * width + lane]
+                    how, own = (ABSENT, chains.by_median, chains.shortest), floats_at(places[lane])
+                    refine(floats(column), count, *how, call.levels, call.level_count, own)
+            element += 1
+    keep_alive(column)
+
+
+@routine
+def run_chains(call_words: Words, scratch: Floats, rows: Floats, first: int, last: int, control: Words) -> None:
+    call = load_call(call_words)
+    chains, slots, waiting = _load_chains(call.chains), at(words(stack(SLOTS_SIZE)), 1), 0
+    for slot in range(first, last):
+        record = _record(call, scratch, slot)
+        record[call.error_at] = _start_error(call, chains, record)
+        waiting |= (record[call.error_at] == 0) << slot
+    memory, candidates = np.empty(FIRST_MEMORY), waiting
+    while waiting:
+        left, used = candidates, 0
+        for lane in range(chains.width):
+            slots[lane], used = trailing_zeros(left) if left else slots[0], used + (left != 0)
+            left &= left - 1
+        code = _sweep(call_words, scratch, slots, floats(memory), len(memory), control)
+        if code == INTERRUPTED:
             return
-        _draw_noise(buffer, chains.offsets)
-        try_address(chains.sweep, (buffer, chains.prior))
-        while row <= BLOCK and kept < chains.kept:
-            out = at(scratch, chains.draws_at + kept * count)
-            for variable in range(offsets.variables):
-                if _first_row(call, variable) >= 0:
-                    trace = at(buffer, offsets.trace_at + variable * TRACE_SIZE + row * LANES)
-                    for lane in range(count):
-                        out[lane] = trace[lane]
-                    out = at(out, chains.kept * count)
-            kept, row = kept + 1, row + chains.thin
-        row -= BLOCK
-        for variable in range(offsets.variables):
-            trace = at(buffer, offsets.trace_at + variable * TRACE_SIZE)
-            for lane in range(LANES):
-                trace[lane] = trace[BLOCK_SIZE + lane]
-    draws = at(scratch, chains.draws_at)
-    for variable in range(offsets.variables):
-        if _first_row(call, variable) >= 0:
-            first = at(rows, _first_row(call, variable) * FIELDS)
-            write_draws(draws, chains.kept, count, call.levels, call.level_count, first, call.row_count * FIELDS)
-            draws = at(draws, chains.kept * count)
-    for lane in range(count):
-        if words(buffer)[LANE_ERRORS + lane] > 0:
-            errors[lane * call.record_size] = words(buffer)[LANE_ERRORS + lane]
+        if code == SHORT_OF_MEMORY:
+            memory = np.empty(4 * len(memory))
+            continue
+        if not code:
+            code = try_address(chains.summarise, (call_words, scratch, rows, slots, used))
+            slots[-1] = -1
+        for lane in range(used):
+            if slots[-1] >> lane & 1:
+                candidates &= ~(1 << slots[lane])
+                if code != LANES_DIFFER:
+                    waiting &= ~(1 << slots[lane])
+                    _record(call, scratch, slots[lane])[call.error_at] = code
+        candidates = candidates if candidates and code else waiting
+    keep_alive(memory)

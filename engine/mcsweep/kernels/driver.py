@@ -5,7 +5,7 @@ Stages pass values through each replicate's record, which is a run of 64-bit wor
     | its cell's constants | its number | 0 | each stage's error code | values given by Python | stages' values |
 
 An error code is 0, or the address of an exception. The stages that make or read arrays run one replicate at a time, so
-that a thread holds one dataset; the others then run across the whole tile.
+that a thread holds one dataset unless a sampler needs them; the others then run across the whole tile.
 """
 
 import math
@@ -16,6 +16,7 @@ from mcsweep.native.intrinsics import Floats, Words, address_of, at, release, wo
 from mcsweep.native.packing import loader, struct_type
 from mcsweep.native.routines import routine, try_address
 
+TILE = 32  # replicates
 CONSTANTS, REPLICATE, NO_ERROR, ERROR_CODES = range(4)  # offsets in a record
 
 
@@ -33,18 +34,18 @@ class Call(NamedTuple):
     """How the driver calls a stage."""
 
     address: int  # of kernel(call, scratch, rows, first lane, last lane, control)
-    finish: int  # the address of finish(call, scratch, rows, count, control), which follows it once a tile, or 0
     error_at: int  # in the record
     needs_at: int  # the error code that would also be this stage's
     value_at: int  # in the record, or 0 if its value is not wanted there
     constants_at: int  # in a cell's constants
-    buffer_at: int  # in the thread's scratch
+    memos_at: int  # in the thread's scratch
     record_size: int
     row_count: int  # of a replicate
     outputs: Words
     output_count: int
     levels: Floats
     level_count: int
+    salt: int  # with a replicate's number, this breaks ties in its ranks
     chains: Words
 
 
@@ -61,12 +62,13 @@ class Job(NamedTuple):
     given_size: int
     record_size: int
     owners: Words  # the words of a record that hold references, to be released after each replicate
+    early_owner_count: int  # the rest are of arrays that a sampler reads, and are released after the tile
     owner_count: int
     rows: Floats
     row_count: int
     owns_rows: int  # whether no other stage writes them, so that they are to be blanked first and checked after
     has_truth: Words  # for each of a replicate's rows
-    scratch: Floats  # for each thread: a tile's records, then the stages' own buffers
+    scratch: Floats  # for each thread: a tile's records, the rows' memos, and samplers' draws
     scratch_size: int
     tile_size: int
     error_codes: Words  # slots by stages, all 0 to begin with
@@ -107,21 +109,23 @@ def run_tile(job_words: Words, tile: int, thread: int, control: Words) -> None:
         for index in range(job.early_count):
             call_words = at(job.calls, index * CALL_SIZE)
             try_address(load_call(call_words).address, (call_words, scratch, rows, lane, lane + 1, control))
-        if job.owner_count:
-            release_record(record, job.owners, job.owner_count)
+        if job.early_owner_count:
+            release_record(record, job.owners, job.early_owner_count)
 
     flawed = at(job.flawed, first)
     for index in range(job.call_count):
         call_words = at(job.calls, index * CALL_SIZE)
         call = load_call(call_words)
-        if index >= job.early_count:
-            try_address(call.address, (call_words, scratch, rows, 0, count, control))
-        error = try_address(call.finish, (call_words, scratch, rows, count, control)) if call.finish else 0
+        error = (
+            try_address(call.address, (call_words, scratch, rows, 0, count, control)) if index >= job.early_count else 0
+        )
         for lane in range(count):
             record = words(at(scratch, lane * job.record_size))
             if error or record[call.error_at]:
                 job.error_codes[(first + lane) * job.call_count + index] = record[call.error_at] or error
                 flawed[lane] = 1
+    for lane in range(count if job.owner_count > job.early_owner_count else 0):
+        release_record(words(at(scratch, lane * job.record_size)), job.owners, job.owner_count)
     for k in range(job.row_count if job.owns_rows else 0):
         for lane in range(count):
             row = at(rows, (lane * job.row_count + k) * FIELDS)

@@ -41,5 +41,7 @@ def gather_rows(columns: Words, picks: Words, count: int, rows: Floats, stride: 
         row[TRUTH] = truth if ABSENT < truth < math.inf else math.nan
         if value != ABSENT or se != ABSENT or lower != ABSENT:
             scale = se if by_se else ABSENT
-            write_estimate_inline(row, memo, at(memo, 4), 1, value, ABSENT, STUDENT_T, scale, df, ABSENT, lower, upper)
+            write_estimate_inline(
+                row, memo, at(memo, 4), 1, 0, value, ABSENT, STUDENT_T, scale, df, ABSENT, lower, upper
+            )
             row[SE] = math.nan if se == ABSENT else se

@@ -2,13 +2,14 @@
 
 import math
 
-from mcsweep.columns import ESTIMATE, FIELDS, LOWER, OK, P_VALUE, SE, STATUS, UPPER
+from mcsweep.columns import ESTIMATE, FIELDS, LOWER, OK, P_VALUE, RANK, SE, STATUS, TRUTH, UPPER
 from mcsweep.declare.answers import ABSENT, STUDENT_T
 from mcsweep.native.intrinsics import Floats, at
 from mcsweep.native.routines import inline, routine
-from mcsweep.random.maths import chi2_quantile, normal_quantile, t_quantile
+from mcsweep.random.maths import chi2_quantile, chi2_tail, normal_quantile, normal_tail, t_quantile, t_tail
 
 MEMO_SIZE = 4  # for each row, the last law and df seen and their two multipliers: df seldom changes within a cell
+JITTER = -1  # the word before the first memo, from which ties in the replicate's ranks are broken
 
 
 @routine
@@ -22,6 +23,14 @@ def _remember(memo: Floats, level: float, law: float, df: float) -> None:
     memo[0], memo[1] = law, df
 
 
+@routine
+def _rank(truth: float, value: float, law: float, scale: float, df: float) -> float:
+    """The posterior probability below the truth."""
+    if law != STUDENT_T:
+        return 0.0 if truth <= 0 else chi2_tail(scale / truth, df)
+    return normal_tail((value - truth) / scale) if df == math.inf else t_tail((value - truth) / scale, df)
+
+
 @inline
 def _stored(value: float) -> float:
     return math.nan if value == ABSENT else value
@@ -33,6 +42,7 @@ def write_estimate(
     memos: Floats,
     levels: Floats,
     level_count: int,
+    is_posterior: int,
     value: float,
     se: float,
     law: float,
@@ -58,6 +68,7 @@ def write_estimate(
     from_law = lower == ABSENT and scale != ABSENT and (value != ABSENT or law != STUDENT_T)
     centre = value if law == STUDENT_T and scale < math.inf else 0.0  # an infinite scale gives the whole line
     df = math.inf if df == ABSENT else df
+    rank = _rank(rows[TRUTH], value, law, scale, df) if is_posterior and from_law else math.nan
     for i in range(level_count):
         row, memo = at(rows, i * FIELDS), at(memos, i * MEMO_SIZE)
         if from_law:
@@ -66,7 +77,7 @@ def write_estimate(
             lower, upper = centre + scale * memo[2], centre + scale * memo[3]
         if lower <= upper:
             row[ESTIMATE], row[SE], row[P_VALUE] = _stored(value), _stored(se), _stored(p_value)
-            row[LOWER], row[UPPER], row[STATUS] = _stored(lower), _stored(upper), OK
+            row[LOWER], row[UPPER], row[RANK], row[STATUS] = _stored(lower), _stored(upper), rank, OK
 
 
 write_estimate_inline = inline(write_estimate.function)

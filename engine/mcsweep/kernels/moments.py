@@ -18,6 +18,7 @@ import numpy as np
 
 from mcsweep.columns import ESS, FIELDS, ROW
 from mcsweep.measures import MEASURES
+from mcsweep.measures.chains import ranks
 from mcsweep.measures.counts import COUNTS
 from mcsweep.measures.definition import Term, columns_of
 from mcsweep.native.intrinsics import Floats, Words, at, floats_at, stack, words
@@ -32,7 +33,7 @@ MOST_SUPPLIED, LARGEST_NODE = 32, 512
 STACK_KEYS, STACK_SUMS = 9 * KEY_SIZE, 9 * LARGEST_NODE
 
 # A leaf is laid out by columns: its rows' fields, the terms that Python has supplied beside them, and then the rest.
-SUMMED = sorted((measure for measure in MEASURES if not measure.needs_rows), key=lambda measure: measure.is_paired)
+SUMMED = sorted((one for one in (*MEASURES, ranks) if not one.needs_rows), key=lambda one: one.is_paired)
 TERMS: list[Term] = [*COUNTS, *dict.fromkeys(term for measure in SUMMED for term in measure.terms)]
 COLUMNS = [*ROW, *range(MOST_SUPPLIED), *(f"reference_{name}" for name in ROW), "null", "level", *TERMS]
 REFERENCE, NULL, LEVEL = (COLUMNS.index(name) * LEAF for name in (f"reference_{ROW[0]}", "null", "level"))

@@ -7,8 +7,8 @@ import math
 
 from mcsweep.columns import ESS, ESTIMATE, FIELDS, LOWER, OK, SE, STATUS, UNDEFINED, UPPER
 from mcsweep.declare.answers import ABSENT
-from mcsweep.kernels.draws import ROUNDING, select, write_draws, write_limits
-from mcsweep.native.intrinsics import Floats, at
+from mcsweep.kernels.draws import ROUNDING, jitter_of, select, write_draws, write_limits
+from mcsweep.native.intrinsics import Floats, address_of, at, stack, words
 from mcsweep.native.routines import inline, routine
 
 
@@ -51,11 +51,10 @@ def _write_unbounded(draws: Floats, count: int, levels: Floats, level_count: int
 
 
 @routine
-def write_sample(
+def refine(
     draws: Floats, count: int, centre: float, median: int, shortest: int, levels: Floats, level_count: int, rows: Floats
 ) -> None:
-    """The draws are reordered. Beside a given `centre` they are no chain, and have no effective sample size."""
-    write_draws(draws, count, 1, levels, level_count, rows, 0)
+    """Finish what write_draws began. The draws are reordered. Beside a given `centre` they are no posterior."""
     if rows[STATUS] != OK:
         for i in range(count):
             if draws[i] != draws[i]:
@@ -68,6 +67,25 @@ def write_sample(
         estimate = select(draws, count, count // 2) / 2 + select(draws, count, (count - 1) // 2) / 2
     for i in range(level_count):
         row = at(rows, i * FIELDS)
-        row[ESTIMATE], row[ESS], row[STATUS] = estimate, row[ESS] if centre == ABSENT else math.nan, OK
-        if estimate != estimate:
-            row[SE], row[LOWER], row[UPPER], row[ESS], row[STATUS] = math.nan, math.nan, math.nan, math.nan, UNDEFINED
+        row[ESTIMATE], row[STATUS] = estimate, OK if estimate == estimate else UNDEFINED
+        for field in range(SE if estimate != estimate else ESS if centre != ABSENT else STATUS, STATUS):
+            row[field] = math.nan
+
+
+@routine
+def write_sample(
+    draws: Floats,
+    count: int,
+    centre: float,
+    median: int,
+    shortest: int,
+    chains: int,
+    jitter: int,
+    levels: Floats,
+    level_count: int,
+    rows: Floats,
+) -> None:
+    place, own_jitter = words(stack(1)), stack(1)
+    place[0], own_jitter[0] = address_of(rows), jitter_of(jitter)
+    write_draws(draws, count, 1, 1, chains, levels, level_count, place, own_jitter)
+    refine(draws, count, centre, median, shortest, levels, level_count, rows)

@@ -1,8 +1,8 @@
 """Results and truths into rows. Compiled code and plain Python both pack a value into words and call these.
 
 A value's type decides its writer and its form, which gives the offset and the number of dimensions of each field. A
-target says where it goes: the output's number, the vector's length (-1 for a number), and then each element's first
-row, or -1 if it is not wanted. For a truth, that list is a count and so many pairs (row, element).
+target, which mcsweep.columns lays out, says where it goes: an element's first row is -1 if it is not wanted. For a
+truth, the list of rows is a count and so many pairs (row, element).
 """
 
 import math
@@ -13,21 +13,20 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from mcsweep.columns import FIELDS, TRUTH
+from mcsweep.columns import FIELDS, LENGTH, NUMBER, POSTERIOR, ROWS, TRUTH
 from mcsweep.declare.answers import ABSENT, STUDENT_T, Draws, Estimate
 from mcsweep.errors import WrongShape
-from mcsweep.kernels.intervals import MEMO_SIZE, write_estimate, write_estimate_inline
+from mcsweep.kernels.intervals import JITTER, MEMO_SIZE, write_estimate, write_estimate_inline
 from mcsweep.kernels.samples import write_sample
 from mcsweep.native.intrinsics import Floats, Words, at, floats, floats_at, keep_alive, stack, words
 from mcsweep.native.packing import ARRAY_DATA, ARRAY_SHAPE, size_of
 from mcsweep.native.routines import inline, routine
 
-NUMBER, LENGTH, ROWS = range(3)  # in a target
 VALUE, SE, LAW, SCALE, DF, P_VALUE, LOWER, UPPER = range(ESTIMATE_SIZE := len(Estimate._fields))
-VALUES, CENTRE, BY_MEDIAN, SHORTEST = range(len(Draws._fields))
-AS_ESTIMATE, AS_DRAWS, AS_TRUTH = range(ESTIMATE_SIZE, ESTIMATE_SIZE + 3)
+VALUES, CENTRE, BY_MEDIAN, SHORTEST, CHAINS = range(len(Draws._fields))
+AS_ESTIMATE, AS_DRAWS, AS_TRUTH, AS_STATE = range(ESTIMATE_SIZE, ESTIMATE_SIZE + 4)
 FIELD_NAMES = ("an estimate", "an se", "", "a scale", "a df", "a p_value", "a lower limit", "an upper limit")
-FIELD_NAMES += ("an array", "draws", "a truth")  # type: ignore[assignment]
+FIELD_NAMES += ("an array", "draws", "a truth", "a start")  # type: ignore[assignment]
 
 
 @cache
@@ -85,6 +84,12 @@ def write_truth(
         rows[target[ROWS + 1 + 2 * i] * FIELDS + TRUTH] = _item(value, form, 0, 0, target[ROWS + 2 + 2 * i])
 
 
+@routine
+def require_state(value: Words, form: Words, target: Words) -> None:
+    """That a variable of a Gibbs step's first state has the shape of its truth."""
+    _require(value, form, target, 0, AS_STATE, -1)
+
+
 @inline
 def write_true_number(
     value: Words, form: Words, target: Words, rows: Floats, memos: Floats, levels: Floats, first: int, count: int
@@ -115,6 +120,7 @@ def _write_estimates(
                 at(memos, row * MEMO_SIZE),
                 at(levels, first + i),
                 1 if by_level else count,
+                target[POSTERIOR],
                 _item(value, form, VALUE, 0, j),
                 _item(value, form, SE, 0, j),
                 _item(value, form, LAW, 0, j),
@@ -139,12 +145,21 @@ def write_numbers(
         _write_estimates(words(spilt), form, target, rows, memos, levels, first, count)
     else:
         fields = own[VALUE], own[SE], own[LAW], own[SCALE], own[DF], own[P_VALUE], own[LOWER], own[UPPER]
-        write_estimate_inline(at(rows, row * FIELDS), at(memos, row * MEMO_SIZE), at(levels, first), count, *fields)
+        place = at(rows, row * FIELDS), at(memos, row * MEMO_SIZE), at(levels, first), count
+        write_estimate_inline(*(*place, target[POSTERIOR], *fields))
 
 
 @routine
 def _write_columns(
-    value: Words, form: Words, target: Words, rows: Floats, levels: Floats, first: int, count: int, declared: int
+    value: Words,
+    form: Words,
+    target: Words,
+    rows: Floats,
+    jitter: int,
+    levels: Floats,
+    first: int,
+    count: int,
+    declared: int,
 ) -> None:
     """Each element's draws, from a bare array or, if `declared`, from Draws."""
     size, vector = _extent(value, form, VALUES, 0), target[LENGTH] >= 0
@@ -152,7 +167,7 @@ def _write_columns(
     if declared and (_ndim(form, CENTRE) or _item(value, form, CENTRE, 0, 0) != ABSENT):
         _require(value, form, target, CENTRE, VALUE, -1)
     by_median, shortest = (value[form[2 * BY_MEDIAN]], value[form[2 * SHORTEST]]) if declared else (0, 0)
-    buffer = np.empty(size)
+    buffer, chains = np.empty(size), value[form[2 * CHAINS]] if declared else 1
     for j in range(abs(target[LENGTH])):
         if target[ROWS + j] >= 0:
             first_draw = value[ARRAY_DATA] + (j * value[ARRAY_SHAPE + 3] if vector else 0)
@@ -161,7 +176,9 @@ def _write_columns(
                 buffer[i] = floats_at(first_draw + i * stride)[0]
             centre = _item(value, form, CENTRE, 0, j) if declared else ABSENT
             own = at(rows, (target[ROWS + j] + first) * FIELDS)
-            write_sample(floats(buffer), size, centre, by_median, shortest, at(levels, first), count, own)
+            write_sample(
+                floats(buffer), size, centre, by_median, shortest, chains, jitter, at(levels, first), count, own
+            )
     keep_alive(buffer)
 
 
@@ -169,7 +186,7 @@ def _write_columns(
 def _write_draws(
     value: Words, form: Words, target: Words, rows: Floats, memos: Floats, levels: Floats, first: int, count: int
 ) -> None:
-    _write_columns(value, form, target, rows, levels, first, count, 1)
+    _write_columns(value, form, target, rows, words(memos)[JITTER], levels, first, count, 1)
 
 
 @routine
@@ -178,14 +195,16 @@ def _write_bare(
 ) -> None:
     """A number or an array with the truth's shape is an estimate. With one more axis, in front, it is draws."""
     if _ndim(form, 0) > (target[LENGTH] >= 0):
-        _write_columns(value, form, target, rows, levels, first, count, 0)
+        _write_columns(value, form, target, rows, words(memos)[JITTER], levels, first, count, 0)
         return
     if _ndim(form, 0) or (target[LENGTH] >= 0 and not math.isnan(floats(value)[0])):
         _require(value, form, target, 0, AS_ESTIMATE if _ndim(form, 0) else VALUE, -1)
     for j in range(abs(target[LENGTH])):
         if target[ROWS + j] >= 0:
             own, number = at(rows, (target[ROWS + j] + first) * FIELDS), _item(value, form, 0, 0, j)
-            write_estimate(own, memos, levels, count, number, ABSENT, STUDENT_T, ABSENT, ABSENT, ABSENT, ABSENT, ABSENT)
+            write_estimate(
+                own, memos, levels, count, 0, number, ABSENT, STUDENT_T, ABSENT, ABSENT, ABSENT, ABSENT, ABSENT
+            )
 
 
 def explained(wrong: WrongShape, function: str, names: tuple[str, ...]) -> WrongShape:
@@ -196,6 +215,8 @@ def explained(wrong: WrongShape, function: str, names: tuple[str, ...]) -> Wrong
     wanted = f"shape ({', '.join(axes)}{',' * (len(axes) == 1)})" if axes else "a number"
     if field == AS_TRUTH:
         rule = "A truth keeps its shape throughout a cell, and is a vector in every cell or in none."
+    elif field == AS_STATE:
+        rule = "Start each variable with the shape of its truth, or list it under latent=."
     else:
         truth = f"The truth is a vector of length {length}" if length >= 0 else "The truth is a number"
         limits = "lower and upper must both have its shape, or both have an axis in front for `levels`"

@@ -1,7 +1,7 @@
 """The performance measures, free of Numba. To add one, write its file and list it here, in the summary's order."""
 
 from mcsweep.columns import ESTIMATE_COLUMNS
-from mcsweep.measures import bias, coverage, joint, means, paired, power, spread, standard_errors, width
+from mcsweep.measures import bias, chains, coverage, joint, means, paired, power, spread, standard_errors, width
 from mcsweep.measures.counts import COUNTS
 
 MEASURES = (
@@ -11,11 +11,13 @@ MEASURES = (
     *(width.width, width.median_width, width.interval_score),
     *(power.power, power.power_given_ok, means.true_nulls),
     *(paired.relative_precision, paired.coverage_difference, paired.width_difference),
+    chains.poorly_mixed,
 )
 JOINT_MEASURES = (joint.joint_coverage, joint.familywise_error)
 SUMMARY_FIGURES = (
     *("replicates", *(count.__name__ for count in COUNTS), "min_ess"),
     *(column for measure in MEASURES for column in measure.columns),
+    "rank_p",
 )
 _TAKEN = {*ESTIMATE_COLUMNS, *SUMMARY_FIGURES, *(column for measure in JOINT_MEASURES for column in measure.columns)}
 

@@ -11,6 +11,8 @@ The hierarchical one adds s0_sq ~ Gamma(a, rate) and rate ~ Gamma(c, d). One swe
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mcsweep.declare.decorators import gibbs_step
 from mcsweep.declare.settings import Positive
 from mcsweep.methods.modes import Marginal, in_conflict, likeliest_s0_sq, starting_sigma2, warn_of_two_modes
@@ -35,12 +37,13 @@ class HierarchicalPrior(NamedTuple):
     d: Scale = 1.0
 
 
-def update(sigma2: float, s0_sq: float, stats: Regression, prior: Any, noise: Any) -> tuple[float, float]:
+def update(rng: Any, sigma2: float, s0_sq: float, stats: Regression, prior: Any) -> tuple[float, float]:
     """The first two lines of the sweep."""
     prior_weight = sigma2 * (1 / prior.prior_sd**2)
     share = 1 / (stats.sxx + prior_weight)  # v / sigma2
-    error = prior_weight * share * (prior.prior_mean - stats.slope) + math.sqrt(sigma2 * share) * noise.normal[0]
-    return stats.slope + error, (stats.rss + stats.sxx * error**2 + prior.nu0 * s0_sq) * (0.5 / noise.gamma[0])
+    error = prior_weight * share * (prior.prior_mean - stats.slope) + np.sqrt(sigma2 * share) * rng.standard_normal()
+    squares = stats.rss + prior.nu0 * s0_sq + stats.sxx * error**2
+    return stats.slope + error, squares * (0.5 / rng.standard_gamma((stats.n + prior.nu0) / 2))
 
 
 def marginal(stats: Regression, prior: Any, scale: float, a: float, c: float) -> Marginal:
@@ -60,13 +63,11 @@ def start(stats: Regression, prior: Prior, spread: float) -> tuple[float, float]
     statistics=least_squares,
     prior=Prior,
     start=start,
-    normals=1,
-    gammas=lambda stats, prior: (stats.n + prior.nu0) / 2,
-    check=lambda stats, prior, sweeps: warn_of_two_modes(marginal(stats, prior, prior.s0_sq, 0.0, 0.0), sweeps),
+    check=lambda stats, prior, iterations: warn_of_two_modes(marginal(stats, prior, prior.s0_sq, 0.0, 0.0), iterations),
 )
-def gibbs(state: Any, stats: Regression, prior: Prior, noise: Any) -> Any:
+def gibbs(rng: Any, state: Any, stats: Regression, prior: Prior) -> Any:
     """A Gibbs sampler for independent normal and gamma priors."""
-    return update(state.sigma2, prior.s0_sq, stats, prior, noise)
+    return update(rng, state.sigma2, prior.s0_sq, stats, prior)
 
 
 def start_hierarchical(stats: Regression, prior: HierarchicalPrior, spread: float) -> tuple[float, float, float, float]:
@@ -86,12 +87,12 @@ def start_hierarchical(stats: Regression, prior: HierarchicalPrior, spread: floa
     statistics=least_squares,
     prior=HierarchicalPrior,
     start=start_hierarchical,
-    normals=1,
-    gammas=lambda stats, prior: ((stats.n + prior.nu0) / 2, prior.a + prior.nu0 / 2, prior.c + prior.a),
-    check=lambda stats, prior, sweeps: warn_of_two_modes(marginal(stats, prior, prior.d, prior.a, prior.c), sweeps),
+    check=lambda stats, prior, iterations: warn_of_two_modes(
+        marginal(stats, prior, prior.d, prior.a, prior.c), iterations
+    ),
 )
-def gibbs_hierarchical(state: Any, stats: Regression, prior: HierarchicalPrior, noise: Any) -> Any:
+def gibbs_hierarchical(rng: Any, state: Any, stats: Regression, prior: HierarchicalPrior) -> Any:
     """As gibbs, with a gamma prior on s0_sq and another on that prior's rate."""
-    coefficient, sigma2 = update(state.sigma2, state.s0_sq, stats, prior, noise)
-    s0_sq = noise.gamma[1] * sigma2 / (state.rate * sigma2 + prior.nu0 / 2)
-    return coefficient, sigma2, s0_sq, noise.gamma[2] / (prior.d + s0_sq)
+    coefficient, sigma2 = update(rng, state.sigma2, state.s0_sq, stats, prior)
+    s0_sq = rng.standard_gamma(prior.a + prior.nu0 / 2) * sigma2 / (state.rate * sigma2 + prior.nu0 / 2)
+    return coefficient, sigma2, s0_sq, rng.standard_gamma(prior.c + prior.a) / (prior.d + s0_sq)

@@ -16,13 +16,15 @@ class Handle(types.Type):
     """A pointer to words that compiled code uses through methods. Each subclass has methods of its own."""
 
     dtype = types.int64
+    methods: dict[str, Callable[..., Any]]
 
     def __init_subclass__(cls) -> None:
         register_model(cls)(models.PointerModel)
+        cls.methods = {}
 
     @classmethod
     def method(cls, function: Callable[..., Any]) -> None:
-        choose = wraps(function)(lambda *_, **__: function)
+        choose, cls.methods[function.__name__] = wraps(function)(lambda *_, **__: function), function
         overload_method(cls, function.__name__, strict=False, jit_options=INLINE_OPTIONS)(choose)
 
 

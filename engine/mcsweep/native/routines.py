@@ -185,10 +185,15 @@ class Routine(Linked):
     def address(self) -> int:
         return self.code.address
 
-    def emit_call(self, context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        declared = context.call_conv.get_function_type(signature.return_type, signature.args)
+    def emit_attempt(self, context: Any, builder: Any, args: Any) -> tuple[Any, Any]:
+        """Its status and its result."""
+        result, kinds = self.signature.return_type, self.signature.args
+        declared = context.call_conv.get_function_type(result, kinds)
         callee = cgutils.get_or_insert_function(builder.module, declared, self.imported(context))
-        status, result = context.call_conv.call_function(builder, callee, signature.return_type, signature.args, args)
+        return context.call_conv.call_function(builder, callee, result, kinds, args)
+
+    def emit_call(self, context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        status, result = self.emit_attempt(context, builder, args)
         with cgutils.if_unlikely(builder, status.is_error):
             context.call_conv.return_status_propagate(builder, status)
         return result
@@ -220,7 +225,7 @@ def routine(function: Callable[..., Any], **options: Any) -> Any:
     return Routine(function, **options)
 
 
-def _failure(builder: Any, status: Any) -> Any:
+def failure_of(builder: Any, status: Any) -> Any:
     known = builder.select(status.is_user_exc, builder.ptrtoint(status.excinfoptr, I64), I64(UNKNOWN_FAILURE))
     return builder.select(status.is_error, known, I64(0))
 
@@ -232,7 +237,7 @@ def try_address(_: Any, address: Any, arguments: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         declared = context.call_conv.get_function_type(types.none, arguments.types)
         callee, values = builder.inttoptr(args[0], declared.as_pointer()), cgutils.unpack_tuple(builder, args[1])
-        return _failure(
+        return failure_of(
             builder, context.call_conv.call_function(builder, callee, types.none, arguments.types, values)[0]
         )
 
@@ -257,7 +262,7 @@ def trying(function: Any, argument_types: tuple[Any, ...]) -> Any:
         context.add_linking_libs([compiled.library])
         values = cgutils.unpack_tuple(builder, args[0])
         status, result = context.call_internal_no_propagate(builder, compiled.fndesc, signature, values)
-        return context.make_tuple(builder, outcome, [_failure(builder, status), result])
+        return context.make_tuple(builder, outcome, [failure_of(builder, status), result])
 
     return intrinsic(lambda _, arguments: (outcome(types.Tuple(argument_types)), emit))
 

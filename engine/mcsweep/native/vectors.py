@@ -38,6 +38,7 @@ class Vector:
 
     __add__, __sub__, __mul__ = _operator("add", "fadd"), _operator("sub", "fsub"), _operator("mul", "fmul")
     __truediv__, __rtruediv__ = _operator("", "fdiv"), _operator("", "fdiv", reflected=True)
+    __rmul__ = __mul__
     __rsub__ = _operator("sub", "fsub", reflected=True)
     __lshift__, __rshift__ = _operator("shl"), _operator("lshr")
     __and__, __or__, __xor__ = _operator("and_"), _operator("or_"), _operator("xor")

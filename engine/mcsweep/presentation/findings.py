@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
+from mcsweep.measures.chains import POOR_ESS
 from mcsweep.messages import count
 from mcsweep.presentation.performance import FALSE_ALARM, Performance
 from mcsweep.presentation.posterior import POOR_RHAT, Posterior
-from mcsweep.presentation.summaries import POOR_ESS, listed_briefly
+from mcsweep.presentation.summaries import listed_briefly
 from mcsweep.presentation.wording import percent, setting, settings, some
 
 SERIOUS_BIAS = 0.25  # in empirical standard errors: enough to cost a 95% interval nearly a point of coverage

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from mcsweep.columns import SERIES_KEYS
 from mcsweep.measures import JOINT_MEASURES, MEASURES
-from mcsweep.presentation.summaries import POOR_ESS, Summary
+from mcsweep.measures.chains import POOR_ESS
+from mcsweep.presentation.summaries import Summary
 from mcsweep.presentation.wording import with_mcse
 
 FALSE_ALARM = 0.05  # the chance that any coverage, or any size, in a whole study is marked when all are nominal

@@ -3,10 +3,11 @@
 from typing import Any
 
 from mcsweep.measures import JOINT_MEASURES, MEASURES
+from mcsweep.measures.chains import POOR_ESS
 from mcsweep.messages import count
 from mcsweep.presentation.formats import Column, Table, width_of
 from mcsweep.presentation.performance import BOUNDED_ONLY, COUNTED, Performance
-from mcsweep.presentation.summaries import POOR_ESS, TableOptions, chosen, first_elements, is_pooled
+from mcsweep.presentation.summaries import TableOptions, chosen, first_elements, is_pooled
 from mcsweep.presentation.wording import percent, setting, settings
 
 MAIN = ("bias", "rmse", "coverage", "width")

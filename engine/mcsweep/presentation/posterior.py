@@ -5,9 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from mcsweep.measures.chains import POOR_ESS
 from mcsweep.messages import count
 from mcsweep.presentation.formats import Column, Table
-from mcsweep.presentation.summaries import POOR_ESS, Summary, TableOptions, chosen
+from mcsweep.presentation.summaries import Summary, TableOptions, chosen
 from mcsweep.presentation.wording import last_place, leading_place, percent, rounded, setting, settings, some
 
 POOR_RHAT = 1.01

@@ -10,7 +10,6 @@ import pyarrow as pa
 from mcsweep.errors import InputError, suggest
 from mcsweep.storage.design import POOLED, element, index_of, vector_of
 
-POOR_ESS = 400
 ELEMENTS_SHOWN = 3  # of each vector, in a table that is too long
 Names = str | Sequence[str] | None
 

@@ -1,13 +1,14 @@
 """Matching each argument of a model, its methods, their statistics and their hooks with the place it comes from."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from mcsweep.declare.declarations import TRUE, Function, Model, arguments_of
+from mcsweep.declare.declarations import CHAIN_SETTINGS, TRUE, Function, Model, arguments_of
 from mcsweep.declare.settings import REQUIRED, read_only, settings_of
 from mcsweep.errors import InputError, located
-from mcsweep.program.stages import Hook, Port, Role, Source, Stage
+from mcsweep.program.stages import FIRST_STATE, Hook, Port, Role, Source, Stage
 from mcsweep.study.entries import Entry
 from mcsweep.study.study import Study
 
@@ -35,7 +36,7 @@ class Binding:
             Role.MODEL, self._full.name, self._full, model.function, ports, (*model.data, *truths), None, model.compiled
         )
         self.statistics: dict[Function, Stage] = {}
-        self.methods: dict[str, list[Stage]] = {}  # each one's stage, and any check
+        self.methods: dict[str, list[Stage]] = {}  # each one's stage, with any starts and check
         for label, entry in study.entries.items():
             with located(f"[methods.{entry.table}]"):
                 self.methods[label] = self._method_stages(entry)
@@ -43,7 +44,7 @@ class Binding:
     def stages(self, labels: tuple[str, ...]) -> tuple[Stage, ...]:
         """What these methods take, in an order in which they can run."""
         own = [stage for label in labels for stage in self.methods[label]]
-        return tuple(dict.fromkeys([self.model, *(stage.needs for stage in own if stage.needs), *own]))
+        return tuple(dict.fromkeys([self.model, *(s.needs for s in own if s.needs and not s.needs.entry), *own]))
 
     def _ports(self, function: Function, scope: Scope, user: str) -> tuple[Port, ...]:
         for name in arguments_of(function):
@@ -88,21 +89,61 @@ class Binding:
     def _method_stages(self, entry: Entry) -> list[Stage]:
         method, (needs, key) = entry.method, self._statistics_of(entry)
         own = {name: Port(name, Source.FIXED, value, entry.kinds[name]) for name, value in entry.settings.items()}
-        stats = Port("stats", Source.VALUE, key)
-
-        def stage(role: Role, function: Function, ports: tuple[Port, ...]) -> Stage:
-            gives = (entry.key,) if role is Role.METHOD else ()
-            return Stage(
-                role, entry.label, method, function, ports, gives, needs, method.compiled, entry.identity, entry
+        scope = self._replicate | own | {"stats": Port("stats", Source.VALUE, key), "spread": SPREAD}
+        scope |= self._prepared(method.prepare, self._cell | own, method.name)
+        described = Stage(
+            Role.METHOD,
+            entry.label,
+            method,
+            method.function,
+            (),
+            (entry.key,),
+            needs,
+            method.compiled,
+            entry.identity,
+            entry,
+        )
+        if method.sweep:
+            return self._sampler_stages(
+                described, {**scope, **{n: p for n, p in self._replicate.items() if n in CHAIN_SETTINGS}}
             )
-
-        if sweep := method.sweep:
-            kinds = {name: entry.kinds[name] for name in sweep.prior}
-            prior = Port("prior", Source.FIXED, tuple(entry.settings[name] for name in kinds), kinds)
-            checks = [stage(Role.CHECK, sweep.check, (stats, prior, own["iterations"]))] if sweep.check else []
-            return [stage(Role.METHOD, method.function, (stats, prior, SPREAD)), *checks]
         if {"level", "levels"} <= {*arguments_of(method.function)}:
             raise InputError(f"{method.name} takes both `level` and `levels`. Keep one.")
-        scope = self._replicate | own | {"stats": stats, "level": LEVEL, "spread": SPREAD}
-        scope |= self._prepared(method.prepare, self._cell | own, method.name)
-        return [stage(Role.METHOD, method.function, self._ports(method.function, scope, method.name))]
+        return [replace(described, ports=self._ports(method.function, scope | {"level": LEVEL}, method.name))]
+
+    def _sampler_stages(self, sampler: Stage, scope: dict[str, Port]) -> list[Stage]:
+        """A start for each chain, the step, and any check. In a fit the chains are cells."""
+        assert (entry := sampler.entry) and (sweep := entry.method.sweep)
+        kinds, name = {name: entry.kinds[name] for name in sweep.prior}, entry.method.name
+        scope["prior"] = Port("prior", Source.FIXED, tuple(entry.settings[name] for name in kinds), kinds)
+        chains, stages = 1 if self._model.is_real else entry.settings["chains"], list[Stage]()
+        for chain, spread in enumerate(np.linspace(-1, 1, chains).tolist()):
+            own = scope | ({"spread": Port("spread", Source.FIXED, spread)} if chains > 1 else {})
+            ports, needs = (
+                self._ports(sweep.start, own, f"the start of {name}"),
+                stages[-1] if stages else sampler.needs,
+            )
+            gives, stream = (f"start {chain} of {entry.label}",), f"{entry.identity} start {chain}"
+            stages.append(
+                replace(
+                    sampler, role=Role.START, function=sweep.start, ports=ports, gives=gives, needs=needs, stream=stream
+                )
+            )
+        starts = [Port(f"{FIRST_STATE}{chain}", Source.VALUE, stage.gives[0]) for chain, stage in enumerate(stages)]
+        ports = self._ports(sampler.function, scope | {"state": starts[0]}, name)
+        stages.append(
+            replace(sampler, ports=(*(port for port in ports if port is not starts[0]), *starts), needs=stages[-1])
+        )
+        if sweep.check:
+            ports = self._ports(sweep.check, scope, f"the check of {name}")
+            stages.append(
+                replace(
+                    sampler,
+                    role=Role.CHECK,
+                    function=sweep.check,
+                    ports=ports,
+                    gives=(),
+                    stream=f"{entry.identity} check",
+                )
+            )
+        return stages

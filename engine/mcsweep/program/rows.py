@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from mcsweep.errors import InputError
 from mcsweep.program.stages import Role, Stage
 from mcsweep.storage.design import Lengths, Series, element, index_of, vector_of
 
@@ -21,7 +20,7 @@ class RowLayout:
                 spans[stage.entry] = np.arange(first, len(self.series))
                 self.targets[stage] = self._result_targets(stage, first)
         self.targets[stages[0]], self.has_truth = self._truth_targets(stages[0])
-        self.of = {stage: spans[stage.entry] for stage in stages if stage.entry}  # the rows that it can spoil
+        self.of = {s: spans.get(s.entry, np.empty(0, int)) for s in stages if s.entry}  # the rows that it can spoil
         for stage in (stage for stage in stages if not stage.entry):
             spoilt = [spans[other.entry] for other in self.targets if other.entry and other.depends_on(stage)]
             self.of[stage] = np.concatenate([np.empty(0, int), *spoilt])
@@ -29,17 +28,15 @@ class RowLayout:
     def _result_targets(self, stage: Stage, first: int) -> list[np.ndarray | None]:
         assert stage.entry
         indices, targets = {one: row for row, one in enumerate(self.series[first:], first)}, list[np.ndarray | None]()
+        posterior = stage.entry.method.posterior
         for method in stage.entry.design.methods:
             for name in stage.outputs:
                 length = self._lengths.get(name, -1)
                 names = [name] if length < 0 else [element(name, j) for j in range(length)]
                 rows = [indices.get(Series(method, parameter, self._level), -1) for parameter in names]
-                if stage.is_sampler and length >= 0 and max(rows, default=-1) >= 0:
-                    raise InputError(
-                        f"{stage} gives {name} shape (), where shape ({length},) is wanted. A Gibbs step's state holds "
-                        "numbers: for a vector, write a method that returns draws."
-                    )
-                targets.append(np.array([len(targets), length, *rows]) if max(rows, default=-1) >= 0 else None)
+                targets.append(
+                    np.array([len(targets), length, posterior, *rows]) if max(rows, default=-1) >= 0 else None
+                )
         return targets
 
     def _truth_targets(self, model: Stage) -> tuple[list[np.ndarray | None], np.ndarray]:
@@ -48,7 +45,7 @@ class RowLayout:
             if (name := vector_of(one.parameter)) in pairs:
                 pairs[name] += row, index_of(one.parameter)
         targets = [
-            np.array([number, self._lengths.get(name, -1), len(own) // 2, *own]) if own else None
+            np.array([number, self._lengths.get(name, -1), 0, len(own) // 2, *own]) if own else None
             for number, (name, own) in enumerate(pairs.items())
         ]
         return targets, np.array([vector_of(one.parameter) in pairs for one in self.series], np.int64)

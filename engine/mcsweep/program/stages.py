@@ -1,14 +1,22 @@
 """The parts of a program: stages, hooks, and the ports through which they get their arguments."""
 
+from collections import namedtuple
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from mcsweep.declare.declarations import Declaration, Function
 from mcsweep.declare.settings import Setting
 from mcsweep.study.cells import Cell
 from mcsweep.study.entries import Entry
+
+FIRST_STATE = "state "
+
+
+@cache
+def named_tuple(fields: tuple[str, ...]) -> Any:
+    return namedtuple("values", fields)
 
 
 class Source(Enum):
@@ -24,6 +32,7 @@ class Source(Enum):
 class Role(Enum):
     MODEL = "the model"
     STATISTICS = "the statistics"
+    START = "the start of"
     METHOD = "the method"
     CHECK = "the sampler"  # what it raises is only a warning
 
@@ -42,7 +51,7 @@ class Port(NamedTuple):
 
     def argument(self, stated: Any) -> Any:
         if isinstance(self.kind, dict):
-            return [setting.argument(item) for setting, item in zip(self.kind.values(), stated, strict=True)]
+            return named_tuple(tuple(self.kind))(*map(Setting.argument, self.kind.values(), stated))
         return self.kind.argument(stated) if self.kind else stated
 
 
@@ -75,6 +84,11 @@ class Stage:
     @cached_property
     def is_sampler(self) -> bool:
         return self.role is Role.METHOD and bool(self.entry and self.entry.method.sweep)
+
+    @property
+    def starts(self) -> tuple[Port, ...]:
+        """A sampler's last ports: the first state of each of a replicate's chains."""
+        return tuple(port for port in self.ports if port.name.startswith(FIRST_STATE))
 
     @property
     def outputs(self) -> tuple[str, ...]:

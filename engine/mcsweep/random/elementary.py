@@ -16,7 +16,7 @@ EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, 1, -1))  # from the 
 
 
 @inline
-def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
+def polynomial(coefficients: tuple[float, ...], x: float) -> float:
     """An even number of coefficients, highest first. Odd and even powers go separately, to halve the latency."""
     odd, even = coefficients[0], coefficients[1]
     for pair in range(1, len(coefficients) // 2):
@@ -32,11 +32,18 @@ def log(x: float) -> float:
     k = as_float((bits >> uint64(52)) | as_bits(2.0**52)) - (2.0**52 + (1077.0 if subnormal else 1023.0))
     f = as_float((bits & uint64(MANTISSA)) + uint64(SQRT_HALF)) - 1.0
     s = f / (2.0 + f)
-    series = _polynomial(ATANH_SERIES, s * s)
+    series = polynomial(ATANH_SERIES, s * s)
     result = fma(k, LN2_HIGH, f - fma(s, f - s * s * series, -k * LN2_LOW))
     result = result if x < math.inf else x
     result = -math.inf if x == 0.0 else result
     return math.nan if x < 0.0 else result
+
+
+@inline
+def log1p(x: float) -> float:
+    """log(1 + x), corrected for the rounding of the sum."""
+    rounded = 1.0 + x
+    return log(rounded) + ((x - (rounded - 1.0)) / rounded if 0.0 < rounded < math.inf else 0.0)
 
 
 @inline
@@ -46,7 +53,7 @@ def exp(x: float) -> float:
     x = -746.0 if x < -746.0 else x
     k = fma(x, 1 / LN2_HIGH, ROUNDER) - ROUNDER
     r = fma(k, -LN2_LOW, fma(k, -LN2_HIGH, x))
-    series = 1.0 + fma(r * r, _polynomial(EXP_SERIES, r), r)
+    series = 1.0 + fma(r * r, polynomial(EXP_SERIES, r), r)
     half = fma(k, 0.5, ROUNDER) - ROUNDER
     first = as_float(as_bits(half + (ROUNDER + 1023.0)) << uint64(52))
     second = as_float(as_bits(k - half + (ROUNDER + 1023.0)) << uint64(52))

@@ -6,6 +6,8 @@ exp(x^2/2 + d - d t^3 + 3 d log t). That needs shape >= 1; a smaller shape is Ga
 
 import math
 
+import numpy as np
+
 from mcsweep.native.intrinsics import Words
 from mcsweep.native.routines import inline, routine
 from mcsweep.random.elementary import exp, log
@@ -17,7 +19,7 @@ from mcsweep.random.streams import next_word, unit
 def gamma_constants(shape: float) -> tuple[float, float]:
     """d, and 1 / sqrt(9 d)."""
     d = (shape + 1.0 if shape < 1.0 else shape) - 1 / 3
-    return d, 1.0 / math.sqrt(9.0 * d)
+    return d, 1.0 / np.sqrt(9.0 * d)
 
 
 @inline
@@ -40,14 +42,27 @@ def settle_gamma(stream: Words, d: float, c: float, x: float, u: float) -> float
 
 
 @routine
-def small_shape_factor(stream: Words, shape: float) -> float:
-    return exp(log(unit(next_word(stream))) / shape)
+def standard_gamma(stream: Words, shape: float) -> float:
+    if not (shape >= 0.0) & (shape < math.inf):
+        raise ValueError("a gamma's shape must be finite and at least 0")
+    d, c = gamma_constants(shape)
+    x, u = standard_normal(stream), unit(next_word(stream))
+    value, sure = propose_gamma(d, c, x, u)
+    value = value if sure else settle_gamma(stream, d, c, x, u)
+    return value * exp(log(unit(next_word(stream))) / shape) if shape < 1.0 else value
 
 
 @routine
-def standard_gamma(stream: Words, shape: float) -> float:
-    if not 0.0 <= shape < math.inf:
-        raise ValueError("a gamma's shape must be finite and at least 0")
-    d, c = gamma_constants(shape)
-    value = settle_gamma(stream, d, c, standard_normal(stream), unit(next_word(stream)))
-    return value * small_shape_factor(stream, shape) if shape < 1.0 else value
+def _beta_in_logs(stream: Words, a: float, b: float) -> float:
+    """For small shapes, whose gammas underflow."""
+    odds = standard_gamma(stream, b + 1) / standard_gamma(stream, a + 1)
+    log_odds = log(odds) + log(unit(next_word(stream))) / b - log(unit(next_word(stream))) / a
+    return exp(-log_odds) if log_odds > 700 else 1 / (1 + exp(log_odds))
+
+
+@routine
+def standard_beta(stream: Words, a: float, b: float) -> float:
+    if min(a, b) < 1:
+        return _beta_in_logs(stream, a, b)
+    x = standard_gamma(stream, a)
+    return x / (x + standard_gamma(stream, b))

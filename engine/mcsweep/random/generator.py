@@ -1,6 +1,5 @@
 """The `rng` that compiled code receives: NumPy Generator's names and conventions on one replicate's stream."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,9 +8,10 @@ from numba import types
 
 from mcsweep.native.extensions import Handle
 from mcsweep.native.intrinsics import Words, floats, pointer_cast, words
-from mcsweep.native.routines import by_type, inline, routine
-from mcsweep.random import bulk, discrete
+from mcsweep.native.routines import by_type, inline
+from mcsweep.random import algebra, bulk, discrete
 from mcsweep.random.elementary import exp, log
+from mcsweep.random.gamma import standard_beta
 from mcsweep.random.gamma import standard_gamma as draw_gamma
 from mcsweep.random.normal import standard_normal as draw_normal
 from mcsweep.random.streams import next_word, unit
@@ -72,6 +72,7 @@ def _elementwise(draw: Callable[..., Any], dtype: Any = np.float64, fill: Any = 
             return each
         return (lambda rng, a, b, size: draw(words(rng), a, b)) if _absent(size) else alike if fill else each
 
+    vars(choose).update(draw=draw, kind=np.dtype(dtype).kind)  # for lanes
     return by_type(choose)
 
 
@@ -102,14 +103,16 @@ def _fill_normal(stream: Words, loc: float, scale: float, out: Any) -> None:
     _rescale(out, loc, _checked_scale(scale))
 
 
-@routine
-def _draw_beta(stream: Words, a: float, b: float) -> float:
-    if min(a, b) >= 1:
-        x = draw_gamma(stream, a)
-        return x / (x + draw_gamma(stream, b))
-    odds = draw_gamma(stream, b + 1) / draw_gamma(stream, a + 1)  # in logs from here: small shapes underflow
-    log_odds = log(odds) + log(unit(next_word(stream))) / b - log(unit(next_word(stream))) / a
-    return exp(-log_odds) if log_odds > 700 else 1 / (1 + exp(log_odds))
+@inline
+def _draw_wald(stream: Words, mean: float, scale: float) -> float:
+    """Michael, Schucany and Haas: a chi-square has two roots, mean / r and mean r. Written so as not to cancel."""
+    if not (mean > 0) & (scale > 0):
+        raise ValueError("a wald's mean and scale must be above 0")
+    z = draw_normal(stream)
+    half = z * z * (0.5 / scale)
+    inverse = 1 / mean + half + np.sqrt(half * (half + 2 / mean))  # of the smaller root
+    ratio = mean * inverse
+    return mean * ratio if unit(next_word(stream)) * (1 + ratio) < 1 else 1 / inverse
 
 
 @inline
@@ -166,8 +169,9 @@ _exponential = _elementwise(
 )
 _gamma = _elementwise(lambda s, shape, scale: _checked_scale(scale) * draw_gamma(s, shape))
 _chisquare = _elementwise(lambda s, df, _: 2 * draw_gamma(s, _positive(df) / 2))
-_t = _elementwise(lambda s, df, _: draw_normal(s) * math.sqrt(_positive(df) / 2 / draw_gamma(s, df / 2)))
-_beta = _elementwise(lambda s, a, b: _draw_beta(s, _positive(a), _positive(b)))
+_t = _elementwise(lambda s, df, _: draw_normal(s) * np.sqrt(_positive(df) / 2 / draw_gamma(s, df / 2)))
+_beta = _elementwise(lambda s, a, b: standard_beta(s, _positive(a), _positive(b)))
+_wald = _elementwise(lambda s, mean, scale: _draw_wald(s, mean, scale))
 _weibull = _elementwise(lambda s, a, _: exp(log(-log(unit(next_word(s)))) / _positive(a)), fill=_fill_weibull)
 _binomial = _elementwise(lambda s, n, p: discrete.binomial(s, n, p), np.int64)
 _poisson = _elementwise(lambda s, lam, _: discrete.poisson(s, lam), np.int64)
@@ -235,6 +239,28 @@ def beta(rng: Any, a: Any, b: Any, size: Size = None) -> Any:
 
 
 @RngType.method
+def wald(rng: Any, mean: Any, scale: Any, size: Size = None) -> Any:
+    return _wald(rng, mean, scale, size)
+
+
+@RngType.method
+def dirichlet(rng: Any, alpha: Any) -> Any:
+    shapes = np.asarray(alpha)
+    if not np.all(shapes > 0):
+        raise ValueError("a dirichlet's alpha must all be above 0")
+    logs = np.log(rng.standard_gamma(shapes + 1)) + np.log(rng.random(len(shapes))) / shapes  # small ones underflow
+    weights = np.exp(logs - np.max(logs))
+    return weights / np.sum(weights)
+
+
+@RngType.method
+def multivariate_normal(rng: Any, mean: Any, cov: Any) -> Any:
+    if len(mean) != len(cov):
+        raise ValueError("multivariate_normal needs a row of cov for each mean")
+    return np.asarray(mean) + algebra.times_root(algebra.square_root(np.asarray(cov)), rng.standard_normal(len(cov)))
+
+
+@RngType.method
 def weibull(rng: Any, a: Any, size: Size = None) -> Any:
     return _weibull(rng, a, 0.0, size)
 
@@ -249,15 +275,11 @@ def poisson(rng: Any, lam: Any = 1.0, size: Size = None) -> Any:
     return _poisson(rng, lam, 0.0, size)
 
 
-@by_type
-def _limits(low: Any, high: Any) -> Any:
-    return (lambda low, high: (0, low)) if _absent(high) else (lambda low, high: (low, high))
-
-
 @RngType.method
 def integers(rng: Any, low: Any, high: Any = None, size: Size = None, endpoint: bool = False) -> Any:
-    first, last = _limits(low, high)
-    return _integers(rng, first, last + int(endpoint), size)
+    if high is None:
+        return _integers(rng, 0, low + int(endpoint), size)
+    return _integers(rng, low, high + int(endpoint), size)
 
 
 @by_type

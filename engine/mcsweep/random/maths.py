@@ -45,56 +45,56 @@ _compile_elementwise(exp, elementary.exp)
 _compile_elementwise(log, elementary.log)
 
 
-def _apply(special: Special, *args: Any) -> Any:
-    """To numbers, or element by element to arrays that broadcast."""
-    return special(*args)
+def each(function: Any, *args: Any) -> Any:
+    """A function of up to five numbers, applied to numbers or element by element to arrays that broadcast."""
+    return function(*args)
 
 
-def _apply_to_each(special: Special, *args: Any) -> Any:
-    a, b, c = (args + (0.0, 0.0))[:3]  # noqa: RUF005
-    out = np.zeros(np.broadcast_shapes(np.shape(a), np.shape(b), np.shape(c)))
-    for i, (x, y, z) in enumerate(zip((out + a).flat, (out + b).flat, (out + c).flat)):  # noqa: B905
-        out.flat[i] = special(*(x, y, z)[: len(args)])
+def _to_each(function: Any, *args: Any) -> Any:
+    a, b, c, d, e = (args + (0.0, 0.0, 0.0, 0.0))[:5]  # noqa: RUF005
+    out = np.zeros(np.broadcast_shapes(np.shape(a), np.shape(b), np.shape(c), np.shape(d), np.shape(e)))
+    for i, numbers in enumerate(zip((out + a).flat, (out + b).flat, (out + c).flat, (out + d).flat, (out + e).flat)):  # noqa: B905
+        out.flat[i] = function(*numbers[: len(args)])
     return out
 
 
-compile_as(_apply, lambda special, *args: _apply_to_each if any(hasattr(arg, "ndim") for arg in args) else _apply)
+compile_as(each, lambda function, *args: _to_each if any(hasattr(arg, "ndim") for arg in args) else each)
 
 
 @anywhere
 def normal_quantile(p: float) -> float:
-    return _apply(ndtri, p)
+    return each(ndtri, p)
 
 
 @anywhere
 def normal_tail(x: float) -> float:
     """P(Z > x)."""
-    return _apply(ndtr, -x)
+    return each(ndtr, -x)
 
 
 @anywhere
 def t_quantile(p: float, df: float) -> float:
-    return np.copysign(_apply(stdtrit, df, p), p - 0.5)  # SciPy gives +inf at p = 0
+    return np.copysign(each(stdtrit, df, p), p - 0.5)  # SciPy gives +inf at p = 0
 
 
 @anywhere
 def t_tail(x: float, df: float) -> float:
     """P(T > x)."""
-    return _apply(stdtr, df, -x)
+    return each(stdtr, df, -x)
 
 
 @anywhere
 def chi2_quantile(p: float, df: float) -> float:
-    return 2 * _apply(gammaincinv, df / 2, p)
+    return 2 * each(gammaincinv, df / 2, p)
 
 
 @anywhere
 def chi2_tail(x: float, df: float) -> float:
     """P(X > x)."""
-    return _apply(chdtrc, df, np.maximum(x, 0.0))
+    return each(chdtrc, df, np.maximum(x, 0.0))
 
 
 @anywhere
 def f_tail(x: float, df1: float, df2: float) -> float:
     """P(F > x)."""
-    return _apply(fdtrc, df1, df2, np.maximum(x, 0.0))
+    return each(fdtrc, df1, df2, np.maximum(x, 0.0))

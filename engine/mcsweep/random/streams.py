@@ -48,7 +48,7 @@ def unit(word: Any) -> float:
 
 
 @inline
-def _mix(z: Any) -> Any:
+def mix(z: Any) -> Any:
     """SplitMix64's finaliser: a bijection in which every bit affects every other."""
     z = (z ^ (z >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> uint64(27))) * uint64(0x94D049BB133111EB)
@@ -58,7 +58,7 @@ def _mix(z: Any) -> Any:
 @routine
 def seed_stream(stream: Words, key: Words, replicate: int) -> None:
     """Start a replicate's stream from a 256-bit key. Distinct replicates, all 2^64 of them, get distinct states."""
-    scrambled = _mix(uint64(replicate) + uint64(key[0]))
+    scrambled = mix(uint64(replicate) + uint64(key[0]))
     for i in range(3):
-        stream[i] = _mix(scrambled ^ uint64(key[i + 1]))
+        stream[i] = mix(scrambled ^ uint64(key[i + 1]))
     stream[3] = 1

@@ -4,17 +4,19 @@ import time
 
 import numpy as np
 
+from mcsweep import messages
 from mcsweep.columns import STATUS
 from mcsweep.declare.declarations import arguments_of
 from mcsweep.errors import InputError, UserCodeError, WrongShape
 from mcsweep.execute.batch import Batch
+from mcsweep.execute.compiling import lanes_for
 from mcsweep.execute.executor import Executor
 from mcsweep.execute.own_measures import with_own_measures
 from mcsweep.execute.shapes import CELLS_TRIED, REPLICATES_TRIED
+from mcsweep.kernels.driver import TILE
 from mcsweep.machine import ALWAYS_FITS, require_memory
 from mcsweep.native.explanations import place_of
 from mcsweep.program.stages import Role
-from mcsweep.random.lanes import LANES
 from mcsweep.schedule.randomness import check_repeats, check_seeding
 from mcsweep.schedule.witnesses import witnesses_in
 from mcsweep.storage.design import CellKey, Design
@@ -29,11 +31,17 @@ WITNESS_SECONDS = 0.5  # after which no more cells are asked for any
 
 
 def check_memory(study: Study, threads: int) -> None:
-    lanes = min(LANES, study.size)
-    for entry in study.entries.values():
-        needed = 8 * entry.kept_draws * lanes * (len(entry.parameters) + 0.5) * threads
+    shapes = {cell.lengths for cell in study.grid.cells.values()}
+    for entry in (entry for entry in study.entries.values() if entry.method.sweep):
+        draws, elements = (
+            entry.kept_draws * entry.settings["chains"],
+            max(len(entry.design.series(one, [0])) for one in shapes),
+        )
+        needed = 8 * draws * lanes_for(study.size, elements > len(entry.results)) * (elements + 0.5) * threads
         fix = "Raise thin, lower iterations, or use fewer threads."
-        require_memory(needed, f"[methods.{entry.label}]: {entry.kept_draws:,} kept draws a chain", fix)
+        require_memory(
+            needed, f"[methods.{entry.label}]: {draws:,} kept draws of {messages.count(elements, 'parameter')}", fix
+        )
     for key, cell in study.grid.cells.items():
         if memory := cell.model.memory:
             settings = {name: study.grid.settings[name].argument(cell.settings[name]) for name in arguments_of(memory)}
@@ -105,7 +113,7 @@ class Pilot:
     def _cost(self, cell: CellKey) -> float:
         chains = any(self._study.entries[label].method.sweep for label in self._work.methods)
         # A tile of chains costs the same, full or not.
-        count = LANES if chains and self._executor.program.is_compiled(self._work.methods) else 1
+        count = TILE if chains and self._executor.program.is_compiled(self._work.methods) else 1
         while True:
             seconds = self._trial(cell, count)
             count = self._tried[cell]

@@ -24,9 +24,7 @@ class Difference(NamedTuple):
 
 
 def _sampled(batch: Batch, label: str) -> np.ndarray:
-    (rows,) = (
-        rows for stage, rows in batch.layout.of.items() if stage.gives and getattr(stage.entry, "label", "") == label
-    )
+    rows = next(rows for stage, rows in batch.layout.of.items() if stage.entry and stage.entry.label == label)
     return rows[:: len(rows) // MOST_SERIES + 1]
 
 
@@ -41,9 +39,9 @@ def witnesses_in(batch: Batch, cell: CellKey, replicates: int, executor: Executo
 
 
 def _comparable(rows: np.ndarray) -> np.ndarray:
-    """Without what may differ between runs: warnings, and an ESS, which magnifies rounding."""
+    """Without what may differ between runs: warnings, and a chain's diagnostics, which magnify rounding."""
     rows = rows.copy()
-    rows[..., ESS], rows[..., STATUS] = 0, np.where(rows[..., STATUS] < 0, ERROR, rows[..., STATUS] % WARNED)
+    rows[..., ESS:STATUS], rows[..., STATUS] = 0, np.where(rows[..., STATUS] < 0, ERROR, rows[..., STATUS] % WARNED)
     return rows
 
 

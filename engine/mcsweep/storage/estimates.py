@@ -67,6 +67,8 @@ def estimates_table(
         "status": arrays.labels(STATUSES, statuses),
         **{name: arrays.numbers(field[name]) for name in ("ess", "p_value")},
         "message": arrays.labels(messages or [""], notes.clip(0), notes >= 0),
+        **{name: arrays.numbers(field[name]) for name in ("rank", "rhat")},
+        "poorly_mixed": arrays.numbers(field["poorly_mixed"] == 1, field["poorly_mixed"] >= 0),
     }
     schema = pa.schema(pa.field(name, column.type, name not in NEVER_NULL) for name, column in columns.items())
     return pa.Table.from_arrays(list(columns.values()), schema=schema)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from mcsweep.declare.declarations import ENGINE_ARGUMENTS, TRUE, Method, Model
+from mcsweep.declare.declarations import CHAIN_SETTINGS, ENGINE_ARGUMENTS, TRUE, Method, Model
 from mcsweep.declare.settings import REQUIRED, Setting, is_list, plain, show
 from mcsweep.declare.source import code_of
 from mcsweep.errors import InputError, located, suggest
@@ -54,6 +54,11 @@ class Entry:
             if self.method.sweep
             else 0
         )
+
+    @property
+    def summarised(self) -> tuple[bool, bool]:
+        """A sampler's fields `by_median` and `shortest` of Draws."""
+        return self.settings["estimate"] == "median", self.settings["interval"] == "hpd"
 
 
 def method_tables(methods: Any, lookup: Lookup) -> dict[str, tuple[Method, str | None, dict[str, Any]]]:
@@ -118,7 +123,8 @@ def _own_settings(method: Method, table: dict[str, Any], grid: Grid, fitting: bo
                 raise InputError(f"{key} = {show(table[key])} has no effect: it comes from [data]. Remove it here.")
             continue
         has_value = name in grid.columns or (name in grid.settings and grid.settings[name].default is not None)
-        if key not in table and not (fitting and name in grid.settings) and (has_value or name in grid.model.data):
+        is_shadowed = (has_value or name in grid.model.data) and setting is not CHAIN_SETTINGS.get(name)
+        if key not in table and not (fitting and name in grid.settings) and is_shadowed:
             raise InputError(
                 f"{method.name} has its own default for {name}, which the model also has. To use that, remove the "
                 f"default; to use another, set {name} in this table."

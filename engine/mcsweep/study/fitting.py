@@ -1,11 +1,12 @@
 """A fit file, as a study whose one dataset is real and whose cells are the chains."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mcsweep.declare.declarations import Model, arguments_of
-from mcsweep.declare.settings import Bounds, Setting
+from mcsweep.declare.declarations import CHAIN_SETTINGS, Model, arguments_of
+from mcsweep.declare.settings import Setting
 from mcsweep.errors import InputError, located
 from mcsweep.models.regression import Regression, least_squares
 from mcsweep.study.cells import Cell, Grid
@@ -15,7 +16,7 @@ from mcsweep.study.lookup import Lookup
 from mcsweep.study.spec import SEED, Spec, as_table, check_keys, one_value, read_levels
 from mcsweep.study.study import Study
 
-CHAINS = Setting("chains", int, 4, bounds=Bounds(at_least=1, at_most=1000))
+CHAINS = replace(CHAIN_SETTINGS["chains"], default=4)
 
 
 def read_fit(spec: Spec, data: Any) -> tuple[Study, Dataset]:
@@ -26,7 +27,11 @@ def read_fit(spec: Spec, data: Any) -> tuple[Study, Dataset]:
     levels, chains = read_levels(table), one_value(table, CHAINS)
     tables = method_tables(table.get("methods"), Lookup(spec.folder))
     methods = [method for method, _, _ in tables.values()]
-    readers = [method.function for method in methods if not method.sweep] + [method.statistics for method in methods]
+    for method, _, own in tables.values():
+        if method.sweep:
+            own.setdefault("chains", chains)
+    readers = [function for method in methods for function in (method.function, method.statistics)]
+    readers += [function for method in methods if method.sweep for function in (method.sweep.start, method.sweep.check)]
     asked = [name for function in filter(None, readers) for name in arguments_of(function)]
     random = any(method.sweep for method in methods) or "rng" in asked
     seed = one_value(table, SEED) if random or "seed" in table else 0
@@ -52,10 +57,14 @@ def read_fit(spec: Spec, data: Any) -> tuple[Study, Dataset]:
         aliases={"coefficient": "beta" if "x" in columns else "theta"},
         is_real=True,
     )
-    spreads = np.linspace(-1, 1, chains) if chains > 1 else [0.0]
-    cells = {(chain,): Cell(model, values, "fit", spread=float(spread)) for chain, spread in enumerate(spreads)}
-    grid = Grid(model, None, None, settings, (), cells)
-    return Study(seed, 1, levels, grid, read_entries(tables, grid, levels, fitting=True)), dataset
+    grid = Grid(model, None, None, settings, (), {})
+    entries = read_entries(tables, grid, levels, fitting=True)
+    for count in dict.fromkeys(
+        [chains, *(entry.settings["chains"] for entry in entries.values() if entry.method.sweep)]
+    ):
+        spreads = np.linspace(-1, 1, count).tolist() if count > 1 else [0.0]
+        grid.cells.update({(count, i): Cell(model, values, "fit", spread=spread) for i, spread in enumerate(spreads)})
+    return Study(seed, 1, levels, grid, entries), dataset
 
 
 def _statistics(dataset: Dataset) -> Regression:

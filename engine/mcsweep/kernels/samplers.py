@@ -1,0 +1,174 @@
+"""A Gibbs step as a kernel for kernels.chains: in lanes if it can be, and else for one replicate at a time."""
+
+import linecache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+
+from mcsweep.columns import ROWS
+from mcsweep.declare.declarations import Method, arguments_of
+from mcsweep.errors import WrongState
+from mcsweep.kernels.bridge import RNG_ARGUMENT, Build, key_of
+from mcsweep.kernels.chains import load_sweeps
+from mcsweep.lanes.chain import Input, chain_of
+from mcsweep.lanes.context import INTERRUPTED, Failure, Refusal
+from mcsweep.native import cache
+from mcsweep.native.arguments import RECORD, Argument, fetcher
+from mcsweep.native.explanations import place_of
+from mcsweep.native.functions import compile_function
+from mcsweep.native.intrinsics import Floats, Words, at, words_at
+from mcsweep.native.packing import tuple_type
+from mcsweep.native.returns import NUMBERS
+from mcsweep.native.routines import by_type, compile_once, inline
+from mcsweep.random.generator import RNG, as_rng
+
+
+class Sampler(NamedTuple):
+    address: int
+    width: int
+    failures: list[Failure]
+    notice: str = ""  # why it is not in lanes
+
+
+def state_members(method: Method, kind: Any) -> list[Any]:
+    """The types of a state's variables. One variable need not be in a tuple."""
+    assert method.sweep
+    members = list(kind) if isinstance(kind, types.BaseTuple) else [kind]
+    are_numbers = all(isinstance(getattr(member, "dtype", member), NUMBERS) for member in members)
+    if len(members) != len(method.parameters) or not are_numbers:
+        raise WrongState(f"{place_of(method.function)}: {method.state_rule}. One gives {kind!s:.200}.")
+    return members
+
+
+def sampler(method: Method, inputs: tuple[Input, ...], width: int) -> Sampler:
+    """`inputs` are the step's arguments but `rng`, with the state last."""
+    state_members(method, inputs[-1].kind)
+    key = key_of("sampler", (method.function,), (method.parameters, inputs))
+    if not (notice := cache.fetch(f"not in lanes {key}")):
+        try:
+            code = compile_once(f"{width} lanes {key}", lambda: _in_lanes(method, inputs, width))
+            return Sampler(code.address, width, code.metadata)
+        except Refusal as refusal:
+            cache.store(f"not in lanes {key}", notice := _notice(method, refusal))
+    return Sampler(compile_once(f"alone {key}", lambda: _alone(method, inputs)).address, 1, [], notice)
+
+
+def _notice(method: Method, refusal: Refusal) -> str:
+    (file, line), (reason, fix) = refusal.place or (method.function.__code__.co_filename, 0), refusal.args
+    linecache.checkcache(file)
+    source = linecache.getline(file, line).strip()
+    fix = fix or "Write it with the operations that the manual lists under Gibbs steps, or move it to `statistics`."
+    return (
+        f"{file}, line {line or method.function.__code__.co_firstlineno}: {method.name} runs one replicate at a time, "
+        f"not in lanes, which is several times slower: {reason.rstrip('.')}."
+        + (f"\n    {source}\n" if source else " ")
+        + fix
+    )
+
+
+def _in_lanes(method: Method, inputs: tuple[Input, ...], width: int) -> Build:
+    try:
+        run, failures = chain_of(method.function, method.parameters, inputs, width)
+    except WrongState:
+        raise WrongState(f"{place_of(method.function)}: {method.state_rule}.") from None
+
+    def kernel(job: Words, outcome: Words) -> None:
+        outcome[0] = run(job)
+
+    return kernel, failures
+
+
+@by_type
+def _as_tuple(state: Any) -> Any:
+    return (lambda state: state) if isinstance(state, types.BaseTuple) else (lambda state: (state,))
+
+
+@by_type
+def _like(new: Any, old: Any) -> Any:
+    """The new variables, with the old ones' types and shapes, in memory of their own."""
+    if not len(new):
+        return lambda new, old: ()
+    if not isinstance(old[0], types.Array):
+        convert = {types.float64: float, types.int64: int, types.boolean: bool}[old[0]]
+        return lambda new, old: (convert(new[0]),) + _like(new[1:], old[1:])  # noqa: RUF005
+
+    def with_array(new: Any, old: Any) -> Any:
+        if new[0].shape != old[0].shape:
+            raise ValueError("the state must keep its shape")
+        return (np.ascontiguousarray(new[0]).astype(old[0].dtype),) + _like(new[1:], old[1:])  # noqa: RUF005
+
+    return with_array
+
+
+@by_type
+def _keep(state: Any, targets: Any, out: Any, apart: Any) -> Any:
+    """Store the wanted elements."""
+
+    def number(state: Any, targets: Words, out: Floats, apart: int) -> None:
+        if targets[0]:
+            out[0] = state[0]
+        _keep(state[1:], at(targets, 1), at(out, apart if targets[0] else 0), apart)
+
+    def array(state: Any, targets: Words, out: Floats, apart: int) -> None:
+        for j in range(state[0].size if targets[0] else 0):
+            if words_at(targets[0])[ROWS + j] >= 0:
+                out[0], out = state[0].flat[j], at(out, apart)
+        _keep(state[1:], at(targets, 1), out, apart)
+
+    return (
+        (array if isinstance(state[0], types.Array) else number)
+        if len(state)
+        else lambda state, targets, out, apart: None
+    )
+
+
+def _widest(*kinds: Any) -> Any:
+    """The type of a variable that holds each of these in turn."""
+    elements, ndim = [getattr(kind, "dtype", kind) for kind in kinds], getattr(kinds[0], "ndim", 0)
+    ranks = [2 if isinstance(one, types.Float) else int(isinstance(one, types.Integer)) for one in elements]
+    element = (types.boolean, types.int64, types.float64)[max(ranks)]
+    return types.Array(element, ndim, "C") if ndim else element
+
+
+def _alone(method: Method, inputs: tuple[Input, ...]) -> Build:
+    names, kinds = arguments_of(method.function), {one.name: one.kind for one in inputs} | {"rng": RNG}
+    members, wider = [], list(map(_widest, state_members(method, kinds["state"])))
+    while members != wider:
+        kinds["state"] = tuple_type(members := wider, method.parameters)
+        step, returned = compile_function(method.function, [kinds[name] for name in names])
+        pairs = list(zip(members, state_members(method, returned), strict=True))
+        if any(getattr(old, "ndim", 0) != getattr(new, "ndim", 0) for old, new in pairs):
+            raise WrongState(f"{place_of(method.function)}: {method.state_rule}.")
+        wider = [_widest(*pair) for pair in pairs]
+    others = [RNG_ARGUMENT if name == "rng" else Argument(RECORD, kinds[name]) for name in names if name != "state"]
+    fetch, state_class = fetcher((*others, Argument(RECORD, inputs[-1].kind))), kinds["state"].instance_class
+    place, taken, count = (*names, "state").index("state"), int("state" in names), len(others)
+    blank = _blanks(members)
+
+    def kernel(job_words: Words, outcome: Words) -> None:
+        job = load_sweeps(job_words)
+        given = fetch(job.sources, job.sources, as_rng(job.streams), 0.0)
+        first = _as_tuple(given[count])
+        state, wait, out = _like(first, blank(first)), job.burn_in + job.thin, job.draws
+        for _ in range(job.burn_in + job.thin * job.kept):
+            if job.interrupt[0]:
+                outcome[0] = INTERRUPTED
+                return
+            new = step(*(given[:place] + (state_class(*state),)[:taken] + given[place:count]))
+            state, wait = _like(_as_tuple(new), state), wait - 1
+            if not wait:
+                _keep(state, job.targets, out, job.draws_apart)
+                wait, out = job.thin, at(out, 1)
+
+    return kernel, None
+
+
+def _blanks(members: list[Any]) -> Any:
+    """A function that gives values of these types, with the shapes of some others."""
+    if not members:
+        return inline(lambda values: ())
+    rest, zero = _blanks(members[1:]), np.dtype(str(getattr(members[0], "dtype", members[0]))).type(0)
+    if isinstance(members[0], types.Array):
+        return inline(lambda values: (np.full(values[0].shape, zero),) + rest(values[1:]))  # noqa: RUF005
+    return inline(lambda values: (zero,) + rest(values[1:]))  # noqa: RUF005
