@@ -13,26 +13,20 @@ def start(stats, prior, spread):
     return stats.slope, (stats.rss + prior.nu0 * prior.s0_sq) / (stats.n + prior.nu0)
 
 
-@mcsweep.gibbs_step(
-    state=["beta", "sigma2"],
-    statistics=mcsweep.least_squares,
-    prior=PRIOR,
-    start=start,
-    normals=1,
-    gammas=lambda stats, prior: (stats.n + prior.nu0) / 2,
-)
-def gibbs(state, stats, prior, noise):
+@mcsweep.gibbs_step(state=["beta", "sigma2"], statistics=mcsweep.least_squares, prior=PRIOR, start=start)
+def gibbs(rng, state, stats, prior):
     """The built-in sampler, with the same arithmetic."""
     weight = state.sigma2 * (1 / prior.prior_sd**2)
     share = 1 / (stats.sxx + weight)
-    error = weight * share * (prior.prior_mean - stats.slope) + math.sqrt(state.sigma2 * share) * noise.normal[0]
-    return stats.slope + error, (stats.rss + stats.sxx * error**2 + prior.nu0 * prior.s0_sq) * (0.5 / noise.gamma[0])
+    error = weight * share * (prior.prior_mean - stats.slope) + np.sqrt(state.sigma2 * share) * rng.normal()
+    squares = stats.rss + prior.nu0 * prior.s0_sq + stats.sxx * error**2
+    return stats.slope + error, squares * (0.5 / rng.gamma((stats.n + prior.nu0) / 2))
 
 
-@mcsweep.gibbs_step(state=["beta", "sigma2"], statistics=mcsweep.least_squares, prior=PRIOR, start=start, normals=1)
-def white_noise(state, stats, prior, noise):
+@mcsweep.gibbs_step(state="beta", start=lambda: 0.0)
+def white_noise(rng):
     """A chain that costs little beyond its quantiles."""
-    return noise.normal[0], state.sigma2
+    return rng.normal()
 
 
 @mcsweep.method("beta", prepare=lambda: np.random.default_rng(1).standard_normal(8000))

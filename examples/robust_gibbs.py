@@ -10,8 +10,9 @@ One sweep, each line using the newest values:
     log sigma   takes a random-walk Metropolis step
 """
 
-import math
 from typing import NamedTuple
+
+import numpy as np
 
 import mcsweep
 
@@ -23,29 +24,22 @@ class Prior(NamedTuple):
 
 
 def start(stats, prior, spread):
-    return stats.slope, (stats.rss + prior.sigma_scale**2) / stats.n * mcsweep.exp(2 * spread)
+    return stats.slope, (stats.rss + prior.sigma_scale**2) / stats.n * np.exp(2 * spread)
 
 
-@mcsweep.gibbs_step(
-    state=["coefficient", "sigma2"],
-    statistics=mcsweep.least_squares,
-    prior=Prior,
-    start=start,
-    normals=2,
-    uniforms=1,
-    gammas=lambda stats, prior: (prior.prior_df + 1) / 2,
-)
-def robust(state, stats, prior, noise):
+@mcsweep.gibbs_step(state=["coefficient", "sigma2"], statistics=mcsweep.least_squares, prior=Prior, start=start)
+def robust(rng, state, stats, prior):
     b, sigma2 = state
-    weight = 2 * noise.gamma[0] / (prior.prior_df + (b / prior.prior_scale) ** 2)
+    weight = rng.chisquare(prior.prior_df + 1) / (prior.prior_df + (b / prior.prior_scale) ** 2)
     v = 1 / (stats.sxx / sigma2 + weight / prior.prior_scale**2)
-    b = v * stats.sxx * stats.slope / sigma2 + math.sqrt(v) * noise.normal[0]
+    b = rng.normal(v * stats.sxx * stats.slope / sigma2, np.sqrt(v))
 
     # The density of log sigma is sigma^(1 - n) exp(-squares / (2 sigma2)) / (sigma_scale^2 + sigma2).
     squares = stats.rss + stats.sxx * (b - stats.slope) ** 2
-    jump = 1.7 / math.sqrt(stats.n) * noise.normal[1]
-    proposal = sigma2 * mcsweep.exp(2 * jump)
+    jump = rng.normal(0, 1.7 / np.sqrt(stats.n))
+    proposal = sigma2 * np.exp(2 * jump)
     log_ratio = (1 - stats.n) * jump - squares / 2 * (1 / proposal - 1 / sigma2)
     prior_ratio = (prior.sigma_scale**2 + sigma2) / (prior.sigma_scale**2 + proposal)
-    accept = mcsweep.log(noise.uniform[0] / prior_ratio) < log_ratio
-    return b, proposal if accept else sigma2
+    if np.log(rng.random() / prior_ratio) < log_ratio:
+        sigma2 = proposal
+    return b, sigma2

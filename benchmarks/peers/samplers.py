@@ -193,7 +193,10 @@ def mixture(rng: Generator, draws: Array, n: int) -> Array:
             mu[k] = v * ((upper if k else total - upper) / sigma2 + centres[k]) + sqrt(v) * rng.standard_normal()
         for i in range(n):
             squares += (y[i] - mu[z[i]]) ** 2
-        sigma2, share = (NU0 + squares) / (2 * rng.standard_gamma((NU0 + n) / 2)), rng.beta(3.0 + count, 3.0 + n - count)
+        sigma2, share = (
+            (NU0 + squares) / (2 * rng.standard_gamma((NU0 + n) / 2)),
+            rng.beta(3.0 + count, 3.0 + n - count),
+        )
         _keep(draws, sweep, mu, (sigma2, share))
     return np.append(truth, (true_sigma2, true_share))
 

@@ -1,4 +1,6 @@
-"""Groups with known standard errors: y ~ N(theta, se^2), theta ~ N(mu, tau2), mu ~ N(0, 1), tau2 ~ nu0 / chi-square(nu0).
+"""Groups with known standard errors: y ~ N(theta, se^2), and theta ~ N(mu, tau2).
+
+The priors are mu ~ N(0, 1) and tau2 ~ nu0 / chi-square(nu0).
 
 theta | mu, tau2 ~ N(v (y / se^2 + mu / tau2), v),   v = 1 / (1 / se^2 + 1 / tau2)
 mu | theta, tau2 ~ N(w sum(theta) / tau2, w),        w = 1 / (J / tau2 + 1)

@@ -1,6 +1,5 @@
 """A stage as machine code, for the types that its arguments turn out to have."""
 
-import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -15,9 +14,11 @@ from mcsweep.kernels import bridge, chains, samplers
 from mcsweep.lanes.chain import ANY, Input
 from mcsweep.messages import say_once
 from mcsweep.native.arguments import CONSTANT, RECORD, Argument
-from mcsweep.native.packing import owner_offsets, tuple_type, type_of
+from mcsweep.native.packing import tuple_type, type_of
 from mcsweep.program.stages import Port, Role, Source, Stage
 from mcsweep.study.cells import Cell
+
+FEW_WORDS = 48  # of a replicate's arguments, with eight for each element of a truth
 
 
 class Kernel(NamedTuple):
@@ -34,12 +35,13 @@ class Compiler:
 
     def kernel(self, stage: Stage, cell: Cell, kinds: Mapping[str, Any]) -> Kernel:
         """`kinds` has the types of the replicate's values."""
-        key = stage, tuple(self._argument(port, cell, kinds) for port in stage.ports)
-        if key not in self._kernels:
-            self._kernels[key] = self._sampler(*key) if stage.is_sampler else _compile(*key, cell.model)
+        arguments = tuple(self._argument(port, cell, kinds) for port in stage.ports)
+        words = stage.words + 8 * sum(length for _, length in cell.lengths) if stage.is_sampler else 0
+        if (key := (stage, arguments, lanes_for(self.constants.study.size, words))) not in self._kernels:
+            self._kernels[key] = self._sampler(*key) if stage.is_sampler else _compile(stage, arguments, cell.model)
         return self._kernels[key]
 
-    def _sampler(self, stage: Stage, arguments: tuple[Argument, ...]) -> Kernel:
+    def _sampler(self, stage: Stage, arguments: tuple[Argument, ...], width: int) -> Kernel:
         assert stage.entry
         pairs = list(zip(stage.ports, arguments, strict=True))[: len(arguments) - len(stage.starts) + 1]
         inputs = [
@@ -53,7 +55,6 @@ class Compiler:
             if port.source is not Source.RNG
         ]
         inputs[-1] = inputs[-1]._replace(name="state")
-        width = lanes_for(self.constants.study.size, any(list(owner_offsets(one.kind)) for one in inputs))
         made = samplers.sampler(stage.entry.method, tuple(inputs), width)
         if made.notice:
             say_once(made.notice)
@@ -73,9 +74,11 @@ class Compiler:
         return Argument(CONSTANT, compiled_type(self.constants.value(cell, port), port.name))
 
 
-def lanes_for(replicates: int, has_arrays: bool) -> int:
-    """Many lanes hide the latency of one chain. Fewer keep arrays in the cache, and waste less on a fit's few chains."""
-    return int(os.environ.get("W", 0)) or (4 if replicates <= 4 else 16 if has_arrays else 32)
+def lanes_for(replicates: int, words: int) -> int:
+    """Many lanes hide the latency of a small chain. Fewer keep a larger one's words in the cache, and waste less on a
+    fit's few chains.
+    """
+    return 4 if replicates <= 4 else 32 if words <= FEW_WORDS else 16
 
 
 def _known(value: Any) -> Any:

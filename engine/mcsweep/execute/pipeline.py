@@ -14,6 +14,7 @@ from mcsweep.declare.answers import ABSENT, Draws
 from mcsweep.execute.batch import Batch, Values
 from mcsweep.execute.compiling import Compiler, Kernel
 from mcsweep.kernels import chains
+from mcsweep.kernels.draws import DESCRIBERS
 from mcsweep.kernels.driver import (
     CALL,
     ERROR_CODES,
@@ -181,6 +182,7 @@ class Pipeline:
         described = chains.Chains(
             kernel=kernel.sampler.address,
             summarise=chains.summarise_chains.address,
+            describe=DESCRIBERS[kernel.sampler.width].address,
             width=kernel.sampler.width,
             inputs=np.array(inputs, np.int64),
             input_count=len(inputs),

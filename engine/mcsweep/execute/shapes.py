@@ -36,11 +36,11 @@ def settle(executor: Executor, whole: bool = True) -> None:
             kinds = dict(zip(binding.model.gives, members, strict=True))
         else:
             (first, example), kinds = _first_dataset(executor, keys[:: len(keys) // CELLS_TRIED + 1]), {}
-        _choose_kinds_of_code(executor, binding, first, kinds)
         vectors = [name for name in model.truth if getattr((example or kinds)[TRUE + name], "ndim", 0)]
         for key in keys if vectors else ():
             values = _first_dataset(executor, [key])[1]
             study.grid.cells[key].lengths = tuple(_lengths(study, vectors, values, key))
+        _choose_kinds_of_code(executor, binding, first, kinds)
     if whole:
         _check_rows(executor)
 
@@ -64,8 +64,13 @@ def _choose_kinds_of_code(executor: Executor, binding: Binding, key: CellKey, ki
     wanted = [stage for stage in stages if stage.compiled and not is_builtin(stage.function)]
     for stage in (one for one in stages if one.compiled and any(other.depends_on(one) for other in wanted)):
         unknown, values = set(stage.links(Source.VALUE)) - kinds.keys(), Values()
-        if unknown and stage.needs and not (values := values_before(executor, stage, key)).keys() >= unknown:
+        if (
+            (unknown or stage.is_sampler)
+            and stage.needs
+            and not (values := values_before(executor, stage, key)).keys() >= unknown
+        ):
             continue  # it fails, which the pilot will report
+        stage.words = _size(tuple(values.get(link) for link in stage.links(Source.VALUE)))
         try:
             kinds |= {link: compiled_type(values[link], link) for link in unknown}
             members = executor.compiler.kernel(stage, executor.study.grid.cells[key], kinds).members
@@ -80,6 +85,10 @@ def _choose_kinds_of_code(executor: Executor, binding: Binding, key: CellKey, ki
                 say_once(
                     f"{name} runs as plain Python, which is slower. {reason if stage.entry else reason.splitlines()[0]}"
                 )
+
+
+def _size(value: Any) -> int:
+    return sum(map(_size, value)) if isinstance(value, tuple) else getattr(value, "size", 1)
 
 
 def values_before(executor: Executor, stage: Stage, key: CellKey) -> Values:

@@ -41,6 +41,7 @@ SWEEPS_SIZE, STREAMS_SIZE, SLOTS_SIZE = len(Sweeps._fields) + 1, STREAM_WORDS * 
 class Chains(NamedTuple):
     kernel: int  # the address of kernel(sweeps, outcome)
     summarise: int  # and of summarise_chains
+    describe: int  # and of the describer for its width
     width: int
     inputs: Words  # for each argument but the state: whether it is in the record or the constants, and its offset
     input_count: int
@@ -131,7 +132,7 @@ def summarise_chains(call_words: Words, scratch: Floats, rows: Floats, slots: Wo
             for lane in range(width):
                 places[lane] = address_of(at(rows, (slots[lane] * call.row_count + target[ROWS + j]) * FIELDS))
             unfinished = write_draws(
-                draws, count, width, used, chains.count, call.levels, call.level_count, places, jitters
+                chains.describe, draws, count, width, used, chains.count, call.levels, call.level_count, places, jitters
             )
             for lane in range(used):
                 copy = at(scratch, chains.copies_at + (slots[lane] * chains.element_count + element) * count)

@@ -96,8 +96,10 @@ def run_tile(job_words: Words, tile: int, thread: int, control: Words) -> None:
     while beyond - segment > 1:
         middle = (segment + beyond) >> 1
         segment, beyond = (middle, beyond) if job.first_slots[middle] <= first else (segment, middle)
-    for i in range(count * job.row_count * FIELDS if job.owns_rows else 0):  # one flat loop, or LLVM scatters
-        rows[i] = UNDEFINED if i % FIELDS == STATUS else math.nan
+    for i in range(count * job.row_count * FIELDS if job.owns_rows else 0):  # flat loops, or LLVM scatters
+        rows[i] = math.nan
+    for i in range(count * job.row_count if job.owns_rows else 0):
+        rows[i * FIELDS + STATUS] = UNDEFINED
 
     for lane in range(count):
         slot, record = first + lane, words(at(scratch, lane * job.record_size))

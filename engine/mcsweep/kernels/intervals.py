@@ -6,7 +6,8 @@ from mcsweep.columns import ESTIMATE, FIELDS, LOWER, OK, P_VALUE, RANK, SE, STAT
 from mcsweep.declare.answers import ABSENT, STUDENT_T
 from mcsweep.native.intrinsics import Floats, at
 from mcsweep.native.routines import inline, routine
-from mcsweep.random.maths import chi2_quantile, chi2_tail, normal_quantile, normal_tail, t_quantile, t_tail
+from mcsweep.random.conditionals import tail
+from mcsweep.random.maths import chi2_quantile, chi2_tail, normal_quantile, t_quantile, t_tail
 
 MEMO_SIZE = 4  # for each row, the last law and df seen and their two multipliers: df seldom changes within a cell
 JITTER = -1  # the word before the first memo, from which ties in the replicate's ranks are broken
@@ -14,12 +15,12 @@ JITTER = -1  # the word before the first memo, from which ties in the replicate'
 
 @routine
 def _remember(memo: Floats, level: float, law: float, df: float) -> None:
-    tail = (1 - level) / 2
+    p = (1 - level) / 2
     if law == STUDENT_T:
-        quantile = normal_quantile(tail) if df == math.inf else t_quantile(tail, df)
+        quantile = normal_quantile(p) if df == math.inf else t_quantile(p, df)
         memo[2], memo[3] = quantile, -quantile
     else:
-        memo[2], memo[3] = 1 / chi2_quantile(1 - tail, df), 1 / chi2_quantile(tail, df)
+        memo[2], memo[3] = 1 / chi2_quantile(1 - p, df), 1 / chi2_quantile(p, df)
     memo[0], memo[1] = law, df
 
 
@@ -28,7 +29,7 @@ def _rank(truth: float, value: float, law: float, scale: float, df: float) -> fl
     """The posterior probability below the truth."""
     if law != STUDENT_T:
         return 0.0 if truth <= 0 else chi2_tail(scale / truth, df)
-    return normal_tail((value - truth) / scale) if df == math.inf else t_tail((value - truth) / scale, df)
+    return tail((value - truth) / scale) if df == math.inf else t_tail((value - truth) / scale, df)
 
 
 @inline

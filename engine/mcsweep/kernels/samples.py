@@ -7,9 +7,9 @@ import math
 
 from mcsweep.columns import ESS, ESTIMATE, FIELDS, LOWER, OK, SE, STATUS, UNDEFINED, UPPER
 from mcsweep.declare.answers import ABSENT
-from mcsweep.kernels.draws import ROUNDING, jitter_of, select, write_draws, write_limits
+from mcsweep.kernels.draws import ROUNDING, describe_1, jitter_of, select, write_draws, write_limits
 from mcsweep.native.intrinsics import Floats, address_of, at, stack, words
-from mcsweep.native.routines import inline, routine
+from mcsweep.native.routines import address_of_routine, inline, routine
 
 
 @routine
@@ -87,5 +87,5 @@ def write_sample(
 ) -> None:
     place, own_jitter = words(stack(1)), stack(1)
     place[0], own_jitter[0] = address_of(rows), jitter_of(jitter)
-    write_draws(draws, count, 1, 1, chains, levels, level_count, place, own_jitter)
+    write_draws(address_of_routine(describe_1), draws, count, 1, 1, chains, levels, level_count, place, own_jitter)
     refine(draws, count, centre, median, shortest, levels, level_count, rows)

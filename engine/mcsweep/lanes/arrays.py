@@ -151,7 +151,7 @@ def copy(c: Context, array: Array, kind: Kind | None = None) -> Array:
 
 
 def converted(c: Context, x: Scalar, kind: Kind) -> Scalar:
-    if kind == INT and kind_of(x) == FLOAT:
+    if kind == INT and kind_of(x) == FLOAT and not c.is_trusted:
         c.fail(c.emit.apply("ne", x, x), ValueError("cannot convert float NaN to integer"))
         c.fail(c.emit.intrinsic("fabs", x) >= 2.0**63, OverflowError("this number is too big for an integer"))
     return x if kind_of(x) == kind else c.emit.cast(x, kind)

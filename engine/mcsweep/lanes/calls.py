@@ -119,7 +119,9 @@ class _Frame:
         if operation is operator.setitem or operation in IN_PLACE:
             arrays.stored(c, tuple(variables.values()))
         computes = operation == "call" or not isinstance(operation, str)
-        is_hoisted = computes and not (emit.in_setup or emit.depth or ("stays", c.site) in c.facts) and _is_fixed(values)
+        is_hoisted = (
+            computes and not (emit.in_setup or emit.depth or ("stays", c.site) in c.facts) and _is_fixed(values)
+        )
         outer, c.hoisted_from = c.hoisted_from, c.site if is_hoisted else c.hoisted_from
         with emit.region(setup=is_hoisted or emit.in_setup):
             if isinstance(operation, str):

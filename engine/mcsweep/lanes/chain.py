@@ -13,8 +13,9 @@ from mcsweep.lanes.arrays import READ_ONLY, Array, Storage
 from mcsweep.lanes.calls import compile_call
 from mcsweep.lanes.cells import Cell
 from mcsweep.lanes.context import INTERRUPTED, Context, Failure, Refusal
+from mcsweep.lanes.passes import compile_in_lanes, job_words
 from mcsweep.lanes.variates import Stream
-from mcsweep.native.emitter import INT, KINDS, Emitter, Scalar, emitted
+from mcsweep.native.emitter import INT, KINDS, Scalar
 from mcsweep.native.intrinsics import Floats, Words
 from mcsweep.native.packing import ARRAY_DATA, ARRAY_SHAPE, record, size_of
 from mcsweep.random.streams import STREAM_WORDS
@@ -87,6 +88,7 @@ def _keep(c: Context, job: Sweeps, state: list[Any], out: Any) -> None:
 
     def store(x: Scalar) -> None:
         emit.store(emit.get(place), emit.cast(x, KINDS["f"]), row=True)
+        emit.prefetch(emit.get(place) + 2 * 8 * emit.width)
         emit.set(place, emit.get(place) + 8 * job.draws_apart)
 
     for number, x in enumerate(state):
@@ -102,7 +104,7 @@ def _keep(c: Context, job: Sweeps, state: list[Any], out: Any) -> None:
 
 def _write(c: Context, step: Any, names: tuple[str, ...], inputs: tuple[Input, ...]) -> None:
     emit, width = c.emit, c.emit.width
-    job = Sweeps(*(emit.load(emit.job + 8 * at, np.int64) for at in range(len(Sweeps._fields))))
+    job = Sweeps(*job_words(c, len(Sweeps._fields)))
     emit.set(c.free, job.memory)
     c.end = job.memory_end
     given = {
@@ -142,18 +144,4 @@ def _write(c: Context, step: Any, names: tuple[str, ...], inputs: tuple[Input, .
 
 def chain_of(step: Any, names: tuple[str, ...], inputs: tuple[Input, ...], width: int) -> tuple[Any, list[Failure]]:
     """An intrinsic that does a job of Sweeps and returns 0 or why it stopped, and the failures that it can give."""
-    facts, failures = dict[Any, Any](), list[Failure]()
-
-    def write(emit: Emitter) -> bool:
-        c = Context(emit, facts)
-        import os; os.environ.get("DBG") and print("PASS")
-        try:
-            _write(c, step, names, inputs)
-        except (Refusal, WrongState):
-            import os, traceback; os.environ.get("DBG") and traceback.print_exc(limit=-4)
-            if not c.has_learnt:
-                raise
-        failures[:] = c.failures
-        return c.has_learnt
-
-    return emitted(width, write), failures
+    return compile_in_lanes(lambda c: _write(c, step, names, inputs), width)

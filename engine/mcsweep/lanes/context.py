@@ -47,7 +47,6 @@ class Context:
 
     def learn(self, key: Any, value: Any = True) -> None:
         if self.facts.get(key) != value:
-            import os; os.environ.get("DBG") and print("learn", [k for k in key if not isinstance(k, tuple)], str(key)[-90:], value)
             self.facts[key], self.has_learnt = value, True
 
     def fail(self, condition: Scalar, error: BaseException, placed: bool = True) -> None:

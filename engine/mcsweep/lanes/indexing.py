@@ -87,10 +87,10 @@ def _mask_in(c: Context, array: Array, parts: list[Any]) -> Array | None:
     if _is_mask(first) and not rest:
         arrays.require_shape(c, first.shape, array.shape, MASK_SHAPE, IndexError)
         return first
-    if isinstance(first, Slice) and not rest and first.step is None and varies(*first):
-        if not all(end.fixed for end in first if varies(end)):
-            start, stop, _ = _ends(c, first, size)
-            return arrays.lazy(c, (size,), lambda i: (i[0] >= start) & (i[0] < stop), BOOL, start, stop)
+    is_moving = isinstance(first, Slice) and any(varies(end) and not end.fixed for end in first)
+    if is_moving and not rest and first.step is None:
+        start, stop, _ = _ends(c, first, size)
+        return arrays.lazy(c, (size,), lambda i: (i[0] >= start) & (i[0] < stop), BOOL, start, stop)
     if any(isinstance(part, Selection) or _is_mask(part) for part in parts):
         raise Refusal("it selects rows by a mask", "Multiply by the mask, or use np.where(mask, a, b).")
     return None

@@ -69,7 +69,7 @@ def _divided(c: Context, a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
         return divmod(a, b)
     if max(kind_of(a), kind_of(b)) != INT:
         raise Refusal("it uses // or % on floats", "Use np.floor(a / b).")
-    c.fail(emit.apply("eq", b, 0), ZeroDivisionError("integer division by zero"))
+    c.fail(not c.is_trusted and emit.apply("eq", b, 0), ZeroDivisionError("integer division by zero"))
     rest = a - b * (quotient := emit.apply("floordiv", a, emit.select(emit.apply("eq", b, 0), 1, b)))
     is_over = emit.apply("ne", rest, 0) & emit.apply("xor", rest < 0, b < 0)  # the machine rounds towards 0
     return emit.select(is_over, quotient - 1, quotient), emit.select(is_over, rest + b, rest)

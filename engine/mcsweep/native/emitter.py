@@ -244,6 +244,19 @@ class Emitter:
             value = widen(value, self._type(kind, varying))
         return self.cast(Number(self, value, kind), KINDS[dtype.kind])
 
+    def prefetch(self, address: Scalar) -> None:
+        """A row that will soon be stored."""
+        for line in range(0, 8 * self.width, 64):
+            call(
+                self.builder,
+                "llvm.prefetch.p0",
+                ir.VoidType(),
+                self._pointer(address + line, I64),
+                I32(1),
+                I32(3),
+                I32(1),
+            )
+
     def watch(self, address: Scalar) -> Number:
         """A word that another thread may change."""
         return Number(self, self.builder.load_atomic(self._pointer(address, I64), "monotonic", 8), INT)
@@ -366,12 +379,16 @@ class Emitter:
         return result
 
 
-def emitted(width: int, write: Callable[[Emitter], bool]) -> Any:
-    """An intrinsic that calls the function that `write` emits. First it has dry runs, for as long as it asks."""
+@contextmanager
+def dry_emitter(width: int) -> Iterator[Emitter]:
+    """One whose code is thrown away."""
     context = cpu_target.target_context
-    with context.push_code_library(context.codegen().create_library("dry runs")):
-        while write(Emitter(context, ir.Module(), width)):
-            pass
+    with context.push_code_library(context.codegen().create_library("dry run")):
+        yield Emitter(context, ir.Module(), width)
+
+
+def emitted(width: int, write: Callable[[Emitter], None]) -> Any:
+    """An intrinsic that calls the function that `write` emits."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         write(emitter := Emitter(context, builder.module, width))

@@ -173,13 +173,14 @@ class Routine(Linked):
 
     prototype: Any = staticmethod(ctypes.CFUNCTYPE)
 
-    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
-        super().__init__(f"{function.__module__}.{function.__name__}", signature_of(function))
-        self.function, self.options = function, options
+    def __init__(self, function: Callable[..., Any], symbol: str = "", build: Any = None, **options: Any) -> None:
+        """With `build`, which gives the function to compile, `function` is only its signature."""
+        super().__init__(symbol or f"{function.__module__}.{function.__name__}", signature_of(function))
+        self.function, self.options, self._build = function, options, build or (lambda: (function, None))
 
     @cached_property
     def code(self) -> Code:
-        return compile_once(self.symbol, lambda: (self.function, None), **self.options)
+        return compile_once(self.symbol, self._build, **self.options)
 
     @property
     def address(self) -> int:
@@ -242,6 +243,17 @@ def try_address(_: Any, address: Any, arguments: Any) -> Any:
         )
 
     return types.int64(types.int64, arguments), emit
+
+
+@intrinsic
+def address_of_routine(_: Any, callee: Any) -> Any:
+    linked = callee.typing_key
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        declared = context.call_conv.get_function_type(linked.signature.return_type, linked.signature.args)
+        return builder.ptrtoint(cgutils.get_or_insert_function(builder.module, declared, linked.imported(context)), I64)
+
+    return types.int64(callee), emit
 
 
 def only_borrows(function: Any) -> bool:

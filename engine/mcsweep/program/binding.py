@@ -113,7 +113,8 @@ class Binding:
 
     def _sampler_stages(self, sampler: Stage, scope: dict[str, Port]) -> list[Stage]:
         """A start for each chain, the step, and any check. In a fit the chains are cells."""
-        assert (entry := sampler.entry) and (sweep := entry.method.sweep)
+        assert sampler.entry and sampler.entry.method.sweep
+        entry, sweep = sampler.entry, sampler.entry.method.sweep
         kinds, name = {name: entry.kinds[name] for name in sweep.prior}, entry.method.name
         scope["prior"] = Port("prior", Source.FIXED, tuple(entry.settings[name] for name in kinds), kinds)
         chains, stages = 1 if self._model.is_real else entry.settings["chains"], list[Stage]()

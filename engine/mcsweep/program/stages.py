@@ -73,6 +73,7 @@ class Stage:
     compiled: bool
     stream: str = ""  # with the seed and the cell, this fixes its random numbers
     entry: Entry | None = None
+    words: int = 0  # that a sampler reads of a replicate, once that has been seen
 
     def __str__(self) -> str:
         return f"{self.role.value} {self.name}"

@@ -59,9 +59,9 @@ def tail(x: float) -> float:
 
 
 @inline
-def _inverse_tail(p: float) -> float:
-    s = np.sqrt(-2.0 * log(max(min(p, 1.0 - p), 1e-26))) - AT_THE_MEDIAN
-    return math.copysign(s * polynomial(NUMERATOR, s) / polynomial(DENOMINATOR, s), 0.5 - p)
+def _depth(area: float) -> float:
+    """s, for the nearer tail."""
+    return np.sqrt(-2.0 * log(max(min(area, 1.0 - area), 1e-26))) - AT_THE_MEDIAN
 
 
 @routine
@@ -76,24 +76,37 @@ def _far_out(u: float, a: float, b: float) -> float:
 
 
 @inline
-def _truncated(u: float, loc: float, scale: float, lower: float, upper: float) -> float:
+def _ends(loc: float, scale: float, lower: float, upper: float) -> tuple[float, float, float]:
+    """a, b, and -1 if they have been reflected or else 1."""
+    low, high = (lower - loc) * (1.0 / scale), (upper - loc) * (1.0 / scale)
+    return (-high, -low, -1.0) if high < -low else (low, high, 1.0)
+
+
+@inline
+def _area(u: float, loc: float, scale: float, lower: float, upper: float) -> float:
     if not (scale > 0) & (scale < math.inf) & (lower < upper) & (abs(loc) < math.inf):
         raise ValueError("truncated_normal needs a finite loc, a scale above 0 and lower < upper")
-    inverse = 1.0 / scale
-    low, high = (lower - loc) * inverse, (upper - loc) * inverse
-    is_reflected = high < -low
-    a, b = -high if is_reflected else low, -low if is_reflected else high
+    a, b, _ = _ends(loc, scale, lower, upper)
     beyond = tail(b) if b < math.inf else 0.0
-    step = -scale if is_reflected else scale
-    x = loc + step * _inverse_tail(beyond + u * (tail(a) - beyond))
+    return u if a > FAR else beyond + u * (tail(a) - beyond)
+
+
+@inline
+def _placed(area: float, depth: float, loc: float, scale: float, lower: float, upper: float) -> float:
+    a, b, sign = _ends(loc, scale, lower, upper)
+    x = loc + sign * scale * math.copysign(
+        depth * polynomial(NUMERATOR, depth) / polynomial(DENOMINATOR, depth), 0.5 - area
+    )
     if a > FAR:
-        x = (upper if is_reflected else lower) + step * _far_out(max(u, 1e-300), a, b)
+        x = (upper if sign < 0 else lower) + sign * scale * _far_out(max(area, 1e-300), a, b)
     return min(max(x, lower), upper)
 
 
 @portable
 def _truncate(u: Any, loc: Any, scale: Any, lower: Any, upper: Any) -> Any:
-    return each(_truncated, u, loc, scale, lower, upper)
+    """In three short loops, whose trips the processor can overlap."""
+    area = each(_area, u, loc, scale, lower, upper)
+    return each(_placed, area, each(_depth, area), loc, scale, lower, upper)
 
 
 def _uniforms(rng: Any, shape: Any) -> Any:

@@ -46,14 +46,15 @@ _compile_elementwise(log, elementary.log)
 
 
 def each(function: Any, *args: Any) -> Any:
-    """A function of up to five numbers, applied to numbers or element by element to arrays that broadcast."""
+    """A function of up to six numbers, applied to numbers or element by element to arrays that broadcast."""
     return function(*args)
 
 
 def _to_each(function: Any, *args: Any) -> Any:
-    a, b, c, d, e = (args + (0.0, 0.0, 0.0, 0.0))[:5]  # noqa: RUF005
-    out = np.zeros(np.broadcast_shapes(np.shape(a), np.shape(b), np.shape(c), np.shape(d), np.shape(e)))
-    for i, numbers in enumerate(zip((out + a).flat, (out + b).flat, (out + c).flat, (out + d).flat, (out + e).flat)):  # noqa: B905
+    a, b, c, d, e, f = (args + (0.0, 0.0, 0.0, 0.0, 0.0))[:6]  # noqa: RUF005
+    out = np.zeros(np.broadcast_shapes(np.shape(a), np.shape(b), np.shape(c), np.shape(d), np.shape(e), np.shape(f)))
+    spread = (out + a).flat, (out + b).flat, (out + c).flat, (out + d).flat, (out + e).flat, (out + f).flat
+    for i, numbers in enumerate(zip(*spread)):  # noqa: B905
         out.flat[i] = function(*numbers[: len(args)])
     return out
 

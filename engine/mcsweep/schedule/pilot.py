@@ -37,7 +37,7 @@ def check_memory(study: Study, threads: int) -> None:
             entry.kept_draws * entry.settings["chains"],
             max(len(entry.design.series(one, [0])) for one in shapes),
         )
-        needed = 8 * draws * lanes_for(study.size, elements > len(entry.results)) * (elements + 0.5) * threads
+        needed = 8 * draws * lanes_for(study.size, 8 * (elements - len(entry.results))) * (elements + 0.5) * threads
         fix = "Raise thin, lower iterations, or use fewer threads."
         require_memory(
             needed, f"[methods.{entry.label}]: {draws:,} kept draws of {messages.count(elements, 'parameter')}", fix
