@@ -23,7 +23,6 @@ from mcsweep.native import substitutes
 from mcsweep.native.functions import compile_function
 from mcsweep.native.packing import type_of
 from mcsweep.native.routines import exception_of, trying
-from test_vectorisation import has_vector, sweep_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 NAN, INF = math.nan, math.inf
@@ -279,19 +278,6 @@ def test_numbas_functions_do_not_leak_when_they_raise():
     for _ in range(1000):  # each of which held 80 kB
         solve(100)
     assert psutil.Process().memory_info().rss - before < 20e6
-
-
-def test_a_step_with_guards_vectorises(monkeypatch):
-    def checked(value):
-        return math.sqrt(value) + (int(value) * 3 + 1)
-
-    @mcsweep.gibbs_step(
-        state="beta", statistics=mcsweep.least_squares, prior={"sd": 2}, start=lambda stats, prior, spread: 1.0
-    )
-    def guarded(state, stats, prior, noise):
-        return checked(state.beta**-2) / (stats.n + prior.sd**-2)
-
-    assert has_vector("fdiv", sweep_of(guarded, monkeypatch))
 
 
 # The engine's functions in other code

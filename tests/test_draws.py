@@ -6,14 +6,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import signal
 
-from mcsweep.columns import ESS, ESTIMATE, FIELDS, LOWER, SE, STATUS, UPPER
-from mcsweep.kernels.draws import write_draws
+from mcsweep.columns import ESS, ESTIMATE, FIELDS, LOWER, POORLY_MIXED, RANK, RHAT, SE, STATUS, TRUTH, UPPER
+from mcsweep.kernels.draws import DESCRIBERS, write_draws
 
 
-def summarised(draws, levels):
-    """Draws by chains, into chains by levels by fields."""
-    rows = np.full((draws.shape[1], len(levels), FIELDS), np.nan)
-    write_draws(np.ascontiguousarray(draws, float), *draws.shape, np.array(levels), len(levels), rows, rows[0].size)
+def summarised(draws, levels, truth=np.nan, chains=1):
+    """Draws by samples, into samples by levels by fields. They go in the fewest lanes that hold them."""
+    (count, used), width = draws.shape, min(width for width in DESCRIBERS if width >= draws.shape[1])
+    rows, lanes = np.full((used, len(levels), FIELDS), np.nan), np.arange(width) % used
+    rows[..., TRUTH] = np.reshape(truth, (-1, 1))
+    table, places = np.ascontiguousarray(draws[:, lanes], float), rows.ctypes.data + lanes * rows.strides[0]
+    sizes, jitters = (count, width, used, chains), np.full(width, 0.25)
+    write_draws(DESCRIBERS[width].address, table, *sizes, np.array(levels), len(levels), places, jitters)
     return rows
 
 
@@ -99,3 +103,33 @@ def test_a_chain_that_is_stuck_or_drifting_has_few_effective_draws():
     walk = np.random.default_rng(3).normal(size=8000).cumsum()
     draws = np.c_[np.ones(8000), np.arange(8000), walk]
     assert np.all(summarised(draws, [0.95])[:, 0, ESS] < 10)
+
+
+def test_the_rank_counts_the_draws_below_the_truth_and_splits_the_ties():
+    draws, truths = np.random.default_rng(4).integers(0, 9, (4000, 16)), np.arange(16) / 2
+    below, ties = (draws < truths).sum(axis=0), (draws == truths).sum(axis=0)
+    assert summarised(draws, [0.9], truths)[:, 0, RANK] == pytest.approx((below + 0.25 * (ties + 1)) / 4001, rel=1e-14)
+
+
+@pytest.mark.parametrize("length", [200, 201])
+def test_rhat_is_arvizs_split_rhat(length):
+    from arviz_stats.base import array_stats
+
+    rng = np.random.default_rng(5)
+    draws = 1e6 + autoregressive(rng, (3 * length, 4), 0.5) + np.repeat([0, 0, 1], length)[:, None] * [0, 0.2, 1, 9]
+    rows = summarised(draws, [0.9], chains=3)[:, 0]
+    expected = [float(array_stats.rhat(own.reshape(3, length), method="split")) for own in draws.T]
+    assert rows[:, RHAT] == pytest.approx(expected, rel=1e-8) and rows[2:, POORLY_MIXED].all()
+
+
+@pytest.mark.parametrize("count", [39, 199, 399, 8000])
+def test_independent_draws_are_not_called_poorly_mixed_however_few(count):
+    rng = np.random.default_rng(6)
+    for draw in (rng.standard_normal, lambda size: rng.random(size) < 0.3, rng.standard_exponential):
+        assert np.mean([summarised(draw((count, 32)), [0.95])[:, 0, POORLY_MIXED] for _ in range(30)]) < 0.005
+    assert summarised(autoregressive(rng, (count + 400, 32)), [0.95])[:, 0, POORLY_MIXED].all()
+
+
+def test_constant_draws_are_stuck_unless_they_are_a_whole_number_that_is_true():
+    rows = summarised(np.full((500, 4), [1, 1, 0.3, 0.3]), [0.9], [1, 0, 0.3, 0])[:, 0]
+    assert rows[:, POORLY_MIXED].tolist() == [0, 1, 1, 1] and rows[:, ESS].tolist() == [500, 1, 1, 1]

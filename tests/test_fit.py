@@ -173,15 +173,9 @@ def test_to_arviz_needs_to_know_the_sampler():
             result.to_arviz(method)
 
 
-@mcsweep.gibbs_step(
-    state="theta",
-    statistics=mcsweep.least_squares,
-    prior={"rho": 0.0},
-    start=lambda stats, prior, spread: (30 * spread,),
-    normals=1,
-)
-def sticky(state, stats, prior, noise):
-    return (prior.rho * state.theta + (1 - prior.rho**2) ** 0.5 * noise.normal[0],)
+@mcsweep.gibbs_step(state="theta", prior={"rho": 0.0}, start=lambda y, spread: (30 * spread,))
+def sticky(rng, state, prior):
+    return (prior.rho * state.theta + (1 - prior.rho**2) ** 0.5 * rng.normal(),)
 
 
 def test_rhat_tells_chains_that_have_mixed_from_those_that_have_not():

@@ -83,8 +83,8 @@ def test_a_regression_with_flat_priors_agrees_with_quadrature():
     check(result.summary.to_pylist(), exact_laws(y, prior, x, np.c_[np.ones(12), z]))
 
 
-@mcsweep.gibbs_step(state="sweeps", statistics=mcsweep.least_squares, start=lambda stats, prior, spread: (0.0,))
-def clock(state, stats, prior, noise):
+@mcsweep.gibbs_step(state="sweeps", start=lambda y: (0.0,))
+def clock(state):
     return (state.sweeps + 1,)
 
 
@@ -96,7 +96,6 @@ def test_the_kept_draws_are_every_thinth_after_the_burn_in(iterations, burn_in, 
 
 
 State = namedtuple("State", "coefficient sigma2 s0_sq rate", defaults=[None, None])
-Noise = namedtuple("Noise", "normal gamma")
 X = np.array([0.0, 1.0, 2.0])
 PRIORS = {gibbs: Prior(0.5, 1.5, 3.0, 2.0), gibbs_hierarchical: HierarchicalPrior(0.5, 1.5, 3.0, 2.0, 4.0, 2.5)}
 
@@ -116,9 +115,7 @@ def geweke_score(method, step, count=30_000):
     y = np.outer(X, before[0]) + np.sqrt(sigma2) * rng.normal(size=(len(X), count))
     (slopes,), rss, *_ = np.linalg.lstsq(X[:, None], y)
     data = [Regression(len(X), X @ X, *pair) for pair in zip(slopes, rss, strict=True)]
-    shapes = np.atleast_1d(method.sweep.gammas(data[0], prior))
-    noise = map(Noise, rng.normal(size=(count, 1)), rng.gamma(shapes, size=(count, len(shapes))))
-    after = np.array(list(map(step, map(State, *before), data, [prior] * count, noise))).T
+    after = np.array([step(rng, State(*own), stats, prior) for own, stats in zip(before.T, data, strict=True)]).T
 
     def features(state):
         single = [np.ones(count), state[0], np.arctan(slopes), *np.log([abs(state[0] - slopes), rss, *state[1:]])]
@@ -129,23 +126,24 @@ def geweke_score(method, step, count=30_000):
     return np.max(abs(changes.mean(axis=1)) / changes.std(axis=1) * np.sqrt(count))
 
 
-def stale_coefficient(state, stats, prior, noise):
+def stale_coefficient(rng, state, stats, prior):
     squares = stats.rss + stats.sxx * (state.coefficient - stats.slope) ** 2 + prior.nu0 * prior.s0_sq
-    return gibbs(state, stats, prior, noise)[0], squares / 2 / noise.gamma[0]
+    return gibbs(rng, state, stats, prior)[0], squares / rng.chisquare(stats.n + prior.nu0)
 
 
-def stale_s0_sq(state, stats, prior, noise):
-    return *gibbs_hierarchical(state, stats, prior, noise)[:3], noise.gamma[2] / (prior.d + state.s0_sq)
+def stale_s0_sq(rng, state, stats, prior):
+    return *gibbs_hierarchical(rng, state, stats, prior)[:3], rng.gamma(prior.c + prior.a) / (prior.d + state.s0_sq)
 
 
-def scale_for_the_precision(state, stats, prior, noise):
-    coefficient, sigma2 = gibbs(state, stats, prior, noise)
-    return coefficient, 1 / (sigma2 * noise.gamma[0] ** 2)
+def scale_for_the_precision(rng, state, stats, prior):
+    coefficient = gibbs(rng, state, stats, prior)[0]
+    squares = stats.rss + stats.sxx * (coefficient - stats.slope) ** 2 + prior.nu0 * prior.s0_sq
+    return coefficient, 1 / rng.gamma((stats.n + prior.nu0) / 2, squares / 2)
 
 
-def scale_for_the_rate(state, stats, prior, noise):
-    coefficient, sigma2, s0_sq, _ = gibbs_hierarchical(state, stats, prior, noise)
-    return coefficient, sigma2, s0_sq, noise.gamma[2] * (prior.d + s0_sq)
+def scale_for_the_rate(rng, state, stats, prior):
+    coefficient, sigma2, s0_sq, _ = gibbs_hierarchical(rng, state, stats, prior)
+    return coefficient, sigma2, s0_sq, rng.gamma(prior.c + prior.a, prior.d + s0_sq)
 
 
 @pytest.mark.parametrize("method", PRIORS, ids=str)

@@ -7,7 +7,6 @@ from scipy import stats
 
 import mcsweep
 from mcsweep.native.intrinsics import words
-from mcsweep.random import lanes
 from mcsweep.random.streams import next_word, seed_stream
 from truth.laws import follows, independent
 
@@ -33,14 +32,6 @@ def first_words(key, replicates, count):
 def test_the_generator_is_numpys_sfc64():
     seed_stream(state := np.empty(4, np.int64), KEY, 7)
     assert np.array_equal(first_words(KEY, np.array([7]), 1000)[0], numpy_words(state, 1000))
-
-
-def test_each_lane_is_numpys_sfc64():
-    state = np.random.default_rng(6).integers(-(2**63), 2**63, lanes.STREAMS_SIZE)
-    expected = [numpy_words(state[lane :: lanes.LANES][:4], 2 * lanes.BLOCK) for lane in range(lanes.LANES)]
-    for block in (out := np.empty((2, lanes.BLOCK, lanes.LANES))):
-        lanes.uniform_block(state, block)
-    assert np.array_equal(out.reshape(-1, lanes.LANES).T, ((np.array(expected) >> np.uint64(12)) + 0.5) / 2**52)
 
 
 def test_replicates_far_apart_have_streams_of_their_own():

@@ -96,10 +96,10 @@ def test_the_printed_table_shows_what_matters_beside_its_row(run):
 
 
 def test_poor_mixing_and_warnings_are_beside_their_row(run):
-    summary = with_column(run.summary, "min_ess", [None, 399.9, None, 400])
+    summary = with_column(run.summary, "poorly_mixed", [None, 0.125, None, 0])
     text = repr(Result(with_column(summary, "warned", [0, 7, 0, 0])))
-    assert line_with(text, " bayes_known ").endswith("7 warned, ESS 399")
-    assert "ESS 400" not in text and "poorly mixed" in text
+    assert line_with(text, " bayes_known ").endswith("7 warned, 12% poorly mixed")
+    assert text.count("% poorly mixed") == 1 and "R-hat above 1.05" in text
 
 
 def test_a_long_table_is_cut_and_its_exports_are_not():

@@ -260,12 +260,10 @@ def mean_of(y):
     return y.mean()
 
 
-@mcsweep.gibbs_step(
-    state="mu", statistics=mean_of, prior={"sd": 1}, start=lambda mean, prior, spread: spread, normals=1
-)
-def exact_draws(state, mean, prior, noise):
-    precision = 6 + 1 / prior.sd**2
-    return 6 * mean / precision + noise.normal[0] / math.sqrt(precision)
+@mcsweep.gibbs_step(state="mu", statistics=mean_of, start=lambda spread: spread)
+def exact_draws(rng, stats, sd=1):
+    precision = 6 + 1 / sd**2
+    return rng.normal(6 * stats / precision, 1 / math.sqrt(precision))
 
 
 MIXED = {"a": bootstrap, "b": libraries, "c": {"use": exact_draws, "iterations": 199, "burn_in": 0}}

@@ -37,8 +37,8 @@ def fragile_method(stats):
     return stats
 
 
-@mcsweep.gibbs_step(state="mu", statistics=fragile_statistics, start=lambda stats, prior, spread: 0.0)
-def fragile_step(state, stats, prior, noise):
+@mcsweep.gibbs_step(state="mu", statistics=fragile_statistics, start=lambda: 0.0)
+def fragile_step(state, stats):
     if stats < 0.3 and state.mu > 50:
         raise TooBig("step")
     return state.mu + 1
@@ -216,10 +216,8 @@ def model(function, **options):
     return mcsweep.model(**{"data": "y", "truth": "mu"} | options)(function)
 
 
-def step(function=lambda state, stats, prior, noise: 0.0, **options):
-    return mcsweep.gibbs_step(**{"state": "mu", "statistics": mean_of, "start": lambda s, p, d: 0.0} | options)(
-        function
-    )
+def step(function=lambda state: 0.0, **options):
+    return mcsweep.gibbs_step(**{"state": "mu", "start": lambda: 0.0} | options)(function)
 
 
 @pytest.mark.parametrize(
@@ -242,9 +240,11 @@ def step(function=lambda state, stats, prior, noise: 0.0, **options):
         (lambda: mcsweep.method(mean_of), "Name what mean_of estimates"),
         (lambda: run(sample, declared(lambda y, weights=(1, 2): 0)), "weights has the default"),
         (lambda: step(prior={"thin": 1}), "setting of every sampler"),
-        (lambda: step(normals=-1), "normals = -1"),
-        (lambda: step(gammas=2), r"function of \(stats, prior\)"),
-        (lambda: step(lambda state, noise: 0), r"function of \(state, stats, prior, noise\)"),
+        (lambda: step(lambda thin=2: 0), "setting of every sampler"),
+        (lambda: step(normals=1), r"Write rng.normal\(\) for noise.normal"),
+        (lambda: step(lambda state, stats, prior, noise: 0), "takes `rng` in place of `noise`"),
+        (lambda: step(lambda stats: 0), "has no statistics"),
+        (lambda: step(statistic=mean_of), "Did you mean 'statistics'"),
     ],
 )
 def test_a_bad_declaration_is_refused(declare, message):

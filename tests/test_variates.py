@@ -1,4 +1,4 @@
-"""Every variate against SciPy, one at a time, in bulk and in lanes; and the functions that compiled code can call."""
+"""Every variate against SciPy, one at a time and in bulk; and the functions that compiled code can call."""
 
 import math
 import subprocess
@@ -8,14 +8,11 @@ from functools import cache
 import mpmath
 import numpy as np
 import pytest
-from mcsweep.random.lanes import BLOCK, LANES
 from numba import njit
 from scipy import stats
 
 import mcsweep
-from mcsweep.native.intrinsics import floats, words
-from mcsweep.random import bulk, lanes, normal
-from mcsweep.random.gamma import gamma_constants
+from mcsweep.random import bulk, normal
 from mcsweep.random.generator import as_rng
 from truth.laws import equally_likely, follows, independent
 
@@ -271,28 +268,26 @@ def test_the_ziggurat_covers_the_curve_with_equal_areas():
 
 @njit
 def far_normals(state, form, blocks, beyond):
-    rng, block, kept = as_rng(state), np.empty(lanes.BLOCK_SIZE), []
+    rng, block, kept = as_rng(state), np.empty(512), []
     for _ in range(blocks):
         if form == 0:
             for i in range(len(block)):
                 block[i] = rng.standard_normal()
-        elif form == 1:
-            block = rng.standard_normal(len(block))
         else:
-            lanes.normal_block(words(state), floats(block))
+            block = rng.standard_normal(len(block))
         for x in block:
             if abs(x) > beyond:
                 kept.append(x)
     return np.array(kept)
 
 
-@pytest.mark.parametrize("form", FORMS, ids=["singly", "in bulk", "in lanes"])
+@pytest.mark.parametrize("form", [0, 1], ids=["singly", "in bulk"])
 def test_normals_are_right_far_into_the_tails(form):
     """Of 200 million normals, those beyond 3.5: about 10,000 come from the ziggurat's tail, and 100 are beyond 5."""
-    state, blocks = stream(lanes.STREAMS_SIZE), 400_000
+    state, blocks = stream(), 400_000
     far = far_normals(state, form, blocks, 3.5)
     for side in (far[far > 0], -far[far < 0]):
-        assert stats.binomtest(len(side), blocks * lanes.BLOCK_SIZE, stats.norm.sf(3.5)).pvalue > 1e-4
+        assert stats.binomtest(len(side), blocks * 512, stats.norm.sf(3.5)).pvalue > 1e-4
         assert follows(side, stats.truncnorm(3.5, np.inf))
     assert follows(far_normals(state, form, 10_000, 0.0), stats.norm())
 
@@ -307,38 +302,6 @@ def test_normals_are_right_where_the_ziggurat_is_in_doubt():
         first_words = ((places.astype(np.uint64) << np.uint64(12)) | np.uint64(layer)).view(np.int64).tolist()
         accepted = sum(abs(normal.settle(state, word) - x) < 1e-9 for word in first_words)
         assert stats.binomtest(accepted, 4000, (math.exp(-x * x / 2) - floor) / (ceiling - floor)).pvalue > 1e-4
-
-
-def in_lanes(fill, blocks, *arguments):
-    state, out = stream(lanes.STREAMS_SIZE), np.empty((blocks, BLOCK, LANES))
-    for block in out:
-        fill(state, *arguments, block)
-    return out.reshape(-1, LANES)
-
-
-def gammas_in_lanes(shapes, blocks):
-    constants = np.array([gamma_constants.py_func(shape) for shape in shapes])
-    return in_lanes(lanes.gamma_block, blocks, np.concatenate([shapes, *constants.T]))
-
-
-def test_each_lane_has_gammas_of_its_own_shape():
-    shapes = np.resize(SHAPES, LANES)
-    sample = gammas_in_lanes(shapes, 20_000)
-    assert [shape for shape in SHAPES if not follows(sample[:, shapes == shape], stats.gamma(shape))] == []
-
-
-def test_a_lane_does_not_depend_on_its_neighbours_shapes():
-    shapes = np.resize(SHAPES, LANES)
-    others = np.where(np.arange(LANES) % 2, 0.7, shapes)
-    assert np.array_equal(gammas_in_lanes(shapes, 200)[:, ::2], gammas_in_lanes(others, 200)[:, ::2])
-
-
-def test_lanes_are_independent_of_each_other_and_of_their_past():
-    uniforms = in_lanes(lanes.uniform_block, 500)
-    assert follows(uniforms, stats.uniform())
-    for sample in (uniforms, in_lanes(lanes.normal_block, 500), gammas_in_lanes(np.ones(LANES), 500)):
-        assert all(independent(sample[lag:], sample[:-lag]) for lag in (1, 4, BLOCK))
-        assert all(independent(sample[:, lag:], sample[:, :-lag]) for lag in (1, 8))
 
 
 @njit

@@ -67,7 +67,10 @@ def with_own_measures(batch: Batch, segments: list[Segment], study: Study) -> np
         columns = {key: np.broadcast_to(_column(key, batch, segments, study), shape) for key in measure.columns}
         usable = np.logical_and.reduce([ok, *(own == own for own in columns.values() if own.dtype.kind == "f")])
         if count := int(usable.sum()):
-            columns = {key: own[usable] == 1 if key == "covered" else own[usable] for key, own in columns.items()}
+            columns = {
+                key: own[usable] == 1 if key in ("covered", "poorly_mixed") else own[usable]
+                for key, own in columns.items()
+            }
             values = _evaluated(name, measure, columns, count)
             rows[usable, field] = (
                 _finite(name, measure, values, batch.rows[usable]) if np.isinf(values).any() else values

@@ -21,7 +21,7 @@ from mcsweep.native.arguments import LEVEL, STREAM, Argument, fetcher
 from mcsweep.native.explanations import place_of
 from mcsweep.native.functions import compile_function
 from mcsweep.native.intrinsics import FLOATS, WORDS, Floats, Words, at, keep_alive, stack, words, words_at
-from mcsweep.native.packing import shareable, size_of, storer
+from mcsweep.native.packing import owner_offsets, shareable, size_of, storer
 from mcsweep.native.returns import Piece, gatherer, members_of, real_type, results_in
 from mcsweep.native.routines import Code, compile_once, inline, only_borrows, trying
 from mcsweep.random.generator import RNG, as_rng
@@ -67,7 +67,8 @@ def _calling(
     compiled, returned = compile_function(function, [argument.kind for argument in arguments], variants)
     pieces = pieces_of(returned)
     kind = types.Tuple([piece.kind for piece in pieces])
-    fetch, gather = fetcher(arguments, only_borrows(compiled)), gatherer(returned, pieces)
+    may_outlive = not outputs and any(True for _ in owner_offsets(kind))  # a sampler's view of the data does
+    fetch, gather = fetcher(arguments, only_borrows(compiled) and not may_outlive), gatherer(returned, pieces)
     lend, store, size = storer(kind, borrow=True), storer(kind), size_of(kind)
     write = output_writer(list(kind), outputs)
     random, by_level = RNG_ARGUMENT in arguments, LEVEL_ARGUMENT in arguments

@@ -132,7 +132,7 @@ def describe(
     is_certain = (draws[0] == truth) & (truth == np.floor(truth))  # as a discrete parameter may be
     ess = ess if variance > 0 else float(count) if is_certain else 1.0
     (below, up_to), used = _mark(draws, count, low, high, truth, marks), count
-    step = np.floor(2 * count / ess - 0.5)
+    step = np.floor(4 * count / ess - 3)
     if (step > 1) & (ess < THINNED_BELOW):
         below, up_to, used, i = 0, 0, 0, count - 1
         while i >= 0:

@@ -8,7 +8,7 @@ from numba import types
 
 from mcsweep.columns import ROWS
 from mcsweep.declare.declarations import Method, arguments_of
-from mcsweep.errors import WrongState
+from mcsweep.errors import InputError, WrongState
 from mcsweep.kernels.bridge import RNG_ARGUMENT, Build, key_of
 from mcsweep.kernels.chains import load_sweeps
 from mcsweep.lanes.chain import Input, chain_of
@@ -45,26 +45,29 @@ def sampler(method: Method, inputs: tuple[Input, ...], width: int) -> Sampler:
     """`inputs` are the step's arguments but `rng`, with the state last."""
     state_members(method, inputs[-1].kind)
     key = key_of("sampler", (method.function,), (method.parameters, inputs))
-    if not (notice := cache.fetch(f"not in lanes {key}")):
+    if not (refusal := cache.fetch(f"not in lanes {key}")):
         try:
             code = compile_once(f"{width} lanes {key}", lambda: _in_lanes(method, inputs, width))
             return Sampler(code.address, width, code.metadata)
-        except Refusal as refusal:
-            cache.store(f"not in lanes {key}", notice := _notice(method, refusal))
-    return Sampler(compile_once(f"alone {key}", lambda: _alone(method, inputs)).address, 1, [], notice)
+        except Refusal as found:
+            cache.store(f"not in lanes {key}", refusal := (found.place, *found.args))
+    if not cache.fetch(f"not compiled {key}"):
+        try:
+            code = compile_once(f"alone {key}", lambda: _alone(method, inputs))
+            how = f"{method.name} runs one replicate at a time, which is several times slower than in lanes"
+            return Sampler(code.address, 1, [], _notice(how, *refusal))
+        except WrongState:
+            raise
+        except InputError:
+            cache.store(f"not compiled {key}", True)
+    raise InputError(_notice(f"{method.name} cannot be compiled", *refusal))
 
 
-def _notice(method: Method, refusal: Refusal) -> str:
-    (file, line), (reason, fix) = refusal.place or (method.function.__code__.co_filename, 0), refusal.args
-    linecache.checkcache(file)
-    source = linecache.getline(file, line).strip()
-    fix = fix or "Write it with the operations that the manual lists under Gibbs steps, or move it to `statistics`."
-    return (
-        f"{file}, line {line or method.function.__code__.co_firstlineno}: {method.name} runs one replicate at a time, "
-        f"not in lanes, which is several times slower: {reason.rstrip('.')}."
-        + (f"\n    {source}\n" if source else " ")
-        + fix
-    )
+def _notice(how: str, place: tuple[str, int], reason: str, fix: str) -> str:
+    linecache.checkcache(place[0])
+    source = linecache.getline(*place).strip()
+    fix = fix or "Write it with what the manual lists for Gibbs steps or, if it needs only the data, in `statistics`."
+    return f"{place[0]}, line {place[1]}: {how}: {reason.rstrip('.')}." + (f"\n    {source}\n" if source else " ") + fix
 
 
 def _in_lanes(method: Method, inputs: tuple[Input, ...], width: int) -> Build:

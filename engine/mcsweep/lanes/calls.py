@@ -198,10 +198,4 @@ class _Frame:
 
 
 def compile_call(c: Context, function: Any, arguments: dict[str, Any]) -> Any:
-    """Whatever goes wrong is a Refusal, with the user's line."""
-    try:
-        return Caller(c, package_of(function)).call(function, [], arguments)
-    except Exception as error:  # the user's code may fail in any way, and Numba refuses some bytecode
-        refusal = error if isinstance(error, Refusal) else Refusal(str(error).strip().partition("\n")[0][:200], "")
-        refusal.place = c.place if c.place[0] else (function.__code__.co_filename, function.__code__.co_firstlineno)
-        raise refusal from error
+    return Caller(c, package_of(function)).call(function, [], arguments)

@@ -1,10 +1,11 @@
 """Variables that branches and loops give several values, of which each lane takes its own."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from mcsweep.lanes import arrays
-from mcsweep.lanes.arrays import NUMBERS, Array, Index, Selection, Storage
+from mcsweep.lanes.arrays import NUMBERS, Array, Selection, Storage
 from mcsweep.lanes.context import Context, Refusal
 from mcsweep.native.emitter import BOOL, Scalar, varies
 
@@ -33,15 +34,17 @@ def _rebuilt(like: tuple[Any, ...], items: list[Any]) -> Any:
 class Cell:
     """A place for values like this one. Its kind, and whether it varies, are learnt from what is put in it."""
 
-    def __init__(self, c: Context, key: tuple[Any, ...], name: str, like: Any, shape: Index | None = None) -> None:
+    def __init__(self, c: Context, key: tuple[Any, ...], name: str, like: Any, allocate: Any = arrays.empty) -> None:
         self._c, self._key, self._name, self._like = c, key, name, like
-        self.parts = [Cell(c, (*key, i), name, part) for i, part in enumerate(like)] if isinstance(like, tuple) else []
+        self.parts = (
+            [Cell(c, (*key, i), name, part, allocate) for i, part in enumerate(like)] if isinstance(like, tuple) else []
+        )
         if _form(like) is UNSET:
             raise _refusal(name)
         if not isinstance(like, tuple):
             self._type = c.facts.setdefault(key, (arrays.kind_in(like), isinstance(like, Array) or varies(like)))
         if isinstance(like, Array):
-            self.array = arrays.empty(c, shape or like.shape, *self._type, Storage(key, c.hoisted_from))
+            self.array = allocate(c, like.shape, *self._type, Storage(key, c.hoisted_from))
         elif not isinstance(like, tuple):
             self._variable = c.emit.variable(*self._type)
 
@@ -106,7 +109,7 @@ def merged(c: Context, key: tuple[Any, ...], name: str, choices: list[tuple[Scal
         shape = tuple(
             a if arrays.same(a, b) else emit.select(taken, b, a) for a, b in zip(shape, value.shape, strict=True)
         )
-    cell = Cell(c, key, name, first, shape)
+    cell = Cell(c, key, name, replace(first, shape=shape))
     for where, value in choices:
         cell.set(value, where)
     return cell.array

@@ -104,6 +104,7 @@ def _keep(c: Context, job: Sweeps, state: list[Any], out: Any) -> None:
 
 def _write(c: Context, step: Any, names: tuple[str, ...], inputs: tuple[Input, ...]) -> None:
     emit, width = c.emit, c.emit.width
+    c.place = step.__code__.co_filename, step.__code__.co_firstlineno
     job = Sweeps(*job_words(c, len(Sweeps._fields)))
     emit.set(c.free, job.memory)
     c.end = job.memory_end
@@ -132,7 +133,6 @@ def _write(c: Context, step: Any, names: tuple[str, ...], inputs: tuple[Input, .
             new = [arrays.as_array(c, x) for x in new] if isinstance(new, tuple) and len(new) == len(names) else None
             if new is None or [len(arrays.shape_of(x)) for x in new] != [len(arrays.shape_of(x)) for x in first]:
                 raise WrongState
-            c.place = step.__code__.co_filename, step.__code__.co_firstlineno
             cells.set_together(c, state, new)
             emit.set(wait, emit.get(wait) - 1)
             with emit.branch(emit.get(wait) < 1):

@@ -17,7 +17,7 @@ ALIGNMENT = 64
 class Refusal(Exception):
     """Code that cannot run in lanes: what it does, and what to write."""
 
-    place: tuple[str, int] | None = None  # the user's file and line
+    place: tuple[str, int]  # the user's file and line
 
 
 class Failure(NamedTuple):

@@ -8,13 +8,15 @@ goes on while any lane is in it.
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from mcsweep.lanes import arrays, cells
 from mcsweep.lanes.arrays import Array
 from mcsweep.lanes.cells import UNSET, Cell
 from mcsweep.lanes.context import Context, Refusal
-from mcsweep.native.emitter import BOOL, Number, Scalar, varies
+from mcsweep.native.emitter import BOOL, INT, Number, Scalar, varies
 from mcsweep.native.flow_graph import EXIT, RETURNED, Block, Graph, Statement
 
 Variables = dict[str, Any]
@@ -45,7 +47,6 @@ class Predicate(NamedTuple):
 
 ALWAYS = Predicate(True, frozenset([()]))
 LEFT = Predicate(True, frozenset())  # of the edge by which all lanes leave a loop together
-TAKEN = "$taken"  # among the variables of a way out of a loop: whether a lane took it
 
 
 class Edge(NamedTuple):
@@ -228,19 +229,19 @@ class Flow:
             for value in entry.variables.values():
                 if items and isinstance(value, arrays.List) and ("filled", value.made_at) in c.facts:
                     value.reserve(c, items.length)
-            exits, mark, outer = _Exits(c, site, entry.variables), emit.get(c.free), emit.mask
+            exits, outer = _Exits(c, site, entry.variables), emit.mask
             with emit.loop() as (self.trip, leave):
-                emit.set(c.free, mark)
-                emit.mask, self._leave = (
-                    exits.mask(outer),
-                    (self._graph.loops[header], leave) if exits.is_plain else None,
-                )
+                exits.begin(self.trip)
+                self._leave = (self._graph.loops[header], leave) if exits.is_plain else None
                 before = entry.variables | {name: cell.get() for name, cell in carried.items()}
                 self._lock_aliases(entry.variables, before)
                 pending = self._walk(self._graph.loops[header], header, Edge(ALWAYS, before), is_loop=True)
                 again = pending.pop(header, None)
                 onward, after = self._joined(header, again) if again else (Predicate(False, frozenset()), before)
-                exits.record(pending, onward.holds, leave)
+                ways = [edge.predicate for edges in pending.values() for edge in edges]
+                if len(ways) > 1 or any(way is not LEFT for way in ways):
+                    c.learn(("diverges", site))
+                exits.end({target: self._joined(target, own) for target, own in pending.items()}, onward.holds, leave)
                 for name, value in after.items():
                     if not cells.is_same(value, before[name]):
                         c.learn(("changes", site, name))
@@ -249,7 +250,7 @@ class Flow:
                 )
                 cells.set_together(c, list(carried.values()), [after[name] for name in carried])
             emit.mask = outer
-            outcomes = exits.outcomes()
+            outcomes = exits.outcomes
             kept += _numbers_in([(taken, *variables.values()) for _, taken, variables in outcomes])
         edges, rest = [], entry.predicate
         for number, (target, taken, variables) in enumerate(outcomes, 1):
@@ -271,63 +272,56 @@ class _Exits:
     """
 
     def __init__(self, c: Context, site: Any, entry: Variables) -> None:
-        self._c, self._site, self._entry = c, site, entry
+        self._c, self._site, self._entry, self._outer = c, site, entry, c.emit.mask
         self.is_plain = ("diverges", site) not in c.facts
-        self._plain: list[tuple[int, Scalar, Variables]] = []
-        self._cells: dict[tuple[int, str], Cell] = {}
-        self._names: dict[int, list[str]] = {}
-        if not self.is_plain:
-            self._active = Cell(c, (site, "active"), "$", True)
-            self._active.set(True)
-            for target, name in sorted(c.facts.get(("put aside", site), ())):
-                like = entry.get(name, 0.0 if name != TAKEN else False)
-                self._cells[target, name] = Cell(c, (site, target, name), name, like)
-                self._cells[target, name].set(like)
+        self.outcomes: list[tuple[int, Scalar, Variables]] = []  # each target, who went there, and their variables
+        self._active, self._mark = Cell(c, (site, "active"), "$", True), c.emit.variable(INT, False)
+        self._active.set(True)
+        c.emit.set(self._mark, c.emit.get(c.free))
 
-    def mask(self, outer: Scalar) -> Scalar:
-        self._outer, self._staying = outer, True if self.is_plain else self._active.get()
-        return outer & self._staying if varies(self._staying) else outer
+    def begin(self, trip: Scalar) -> None:
+        """A trip uses the last one's memory again."""
+        c, self._trip, self._staying = self._c, trip, True if self.is_plain else self._active.get()
+        c.emit.set(c.free, c.emit.get(self._mark))
+        c.emit.mask = self._outer & self._staying if varies(self._staying) else self._outer
 
-    def record(self, pending: Edges, goes_on: Scalar, leave: Callable[[], None]) -> None:
+    def end(self, edges: dict[int, Edge], goes_on: Scalar, leave: Callable[[], None]) -> None:
         c, emit = self._c, self._c.emit
-        edges = [(target, edge) for target, own in pending.items() for edge in own]
-        if self.is_plain:
-            self._plain = [(target, False, edge.variables) for target, edge in edges]
-            if len(edges) > 1 or any(edge.predicate is not LEFT for _, edge in edges):
-                c.learn(("diverges", self._site))
-            return
-        for target, (predicate, variables) in edges:
-            self._names[target] = list(variables)
-            changed = {name: x for name, x in variables.items() if not cells.is_same(x, self._entry.get(name, UNSET))}
-            for name, value in (changed | {TAKEN: True}).items():
-                if (target, name) not in self._cells:
-                    self._add(target, name, value)
-            for (own, name), cell in self._cells.items():
-                if own == target:
-                    cell.set(True if name == TAKEN else variables[name], self._staying & predicate.holds)
-                    others = [x for key, x in variables.items() if key != name]
-                    cells.lock_aliases([variables.get(name)], [cell.get()], others)
-        self._active.set(staying := self._staying & goes_on)
-        emit.mask = self._outer
-        with emit.branch(emit.negate(emit.any(staying))):
-            leave()
+        way = Cell(c, (self._site, "way"), "$", 0)
+        for target, (predicate, variables) in edges.items():
+            if not self.is_plain:
+                way.set(target, where := self._staying & predicate.holds)
+                variables = {name: self._put_aside((target, name), variables, where) for name in variables}
+            self.outcomes.append((target, False, variables))
+        if not self.is_plain:
+            self.outcomes = [(target, emit.apply("eq", way.get(), target), own) for target, _, own in self.outcomes]
+            self._active.set(staying := self._staying & goes_on)
+            inside, emit.mask = emit.mask, self._outer
+            with emit.branch(emit.negate(emit.any(staying))):
+                leave()
+            emit.mask = inside
 
-    def _add(self, target: int, name: str, value: Any) -> None:
-        """An array's cell must be made before the loop, as must one that an earlier exit has not set."""
-        c, has_arrays = self._c, any(isinstance(x, Array) for x in arrays.leaves([value]))
-        if has_arrays and name not in self._entry:
-            raise Refusal("a loop that lanes leave at different times makes an array", "Make it before the loop.")
-        if name in self._entry or name == TAKEN:
-            key = "put aside", self._site
-            c.learn(key, c.facts.get(key, frozenset()) | {(target, name)})
-        self._cells[target, name] = Cell(c, (self._site, target, name), name, value)
+    def _put_aside(self, key: tuple[int, str], variables: Variables, where: Scalar) -> Any:
+        value = variables[name := key[1]]
+        if cells.is_same(value, self._entry.get(name, UNSET)):
+            return value
+        cell = Cell(self._c, (self._site, *key), name, value, partial(self._lasting, where))
+        cell.set(value, where)
+        cells.lock_aliases([value], [cell.get()], [other for own, other in variables.items() if own != name])
+        return cell.get()
 
-    def outcomes(self) -> list[tuple[int, Scalar, Variables]]:
-        """Each target, the lanes that went there, and their variables."""
-        if self.is_plain:
-            return self._plain
-        values = {key: cell.get() for key, cell in self._cells.items()}
-        return [
-            (target, values[target, TAKEN], {n: values.get((target, n), self._entry.get(n, UNSET)) for n in names})
-            for target, names in self._names.items()
-        ]
+    def _lasting(self, where: Scalar, c: Context, *described: Any) -> Array:
+        """An array that is made when the first lane needs it, and kept for the later trips."""
+        emit, is_made = c.emit, c.emit.variable(BOOL, False)
+        emit.set(is_made, False, self._trip < 1)
+        with emit.branch(emit.any(where) & emit.negate(emit.get(is_made))):
+            array = arrays.empty(c, *described)
+            held = [emit.variable(INT, False) for _ in range(1 + 2 * array.ndim)]
+            for variable, value in zip(
+                [*held, is_made, self._mark],
+                [array.address, *array.shape, *array.strides, True, emit.get(c.free)],
+                strict=True,
+            ):
+                emit.set(variable, value)
+        address, *sizes = map(emit.get, held)
+        return replace(array, address=address, shape=tuple(sizes[: array.ndim]), strides=tuple(sizes[array.ndim :]))

@@ -39,7 +39,7 @@ class Method(NamedTuple):
 def find(function: Any) -> Operation | None:
     if recipe := recipes.find(function):
         return lambda c, *arguments, **keywords: c.call(recipe, arguments, keywords)
-    return OPERATIONS.get(function) if function.__hash__ else None
+    return OPERATIONS.get(function)
 
 
 @compiles(getattr)
@@ -218,6 +218,12 @@ def _items(c: Context, x: Any) -> Items:
         raise Refusal("it loops over y[mask], whose length varies", "Loop over y, with an `if`.")
     is_sequence = isinstance(x.items if isinstance(x, List) else x, tuple | list)
     return Items(_length(c, arrays.stored(c, x)), lambda trip: indexing.getitem(c, x, trip), is_sequence, (x,))
+
+
+@compiles(tuple)
+def _tuple(c: Context, x: Any) -> tuple[Any, ...]:
+    items = _items(c, x)
+    return tuple(map(items.at, range(items.length)))
 
 
 @compiles(zip)

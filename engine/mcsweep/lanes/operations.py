@@ -10,7 +10,7 @@ import numpy as np
 from numba import uint64
 
 from mcsweep.lanes import arrays
-from mcsweep.lanes.arrays import Array, as_array, elementwise
+from mcsweep.lanes.arrays import NUMBERS, Array, as_array, elementwise
 from mcsweep.lanes.context import Context, Refusal
 from mcsweep.native import intrinsics
 from mcsweep.native.emitter import BOOL, COMPARISONS, FLOAT, INT, WORD, Kind, Number, Scalar, kind_of
@@ -111,7 +111,7 @@ def _as(kind: Kind, c: Context, x: Any) -> Any:
 
 
 def _number_as(kind: Kind, python: type, c: Context, x: Any) -> Scalar:
-    if isinstance(x, Array | arrays.Selection | arrays.List):
+    if isinstance(x, Array | arrays.Selection | arrays.List) or (isinstance(x, tuple) and kind != BOOL):
         raise Refusal(f"it takes an array as one {python.__name__}", "Use .astype, .any() or .all().")
     return arrays.converted(c, x, kind) if isinstance(x, Number) else python(x)
 
@@ -177,8 +177,10 @@ for _name in ("eq", "ne"):
 
 
 @compiles(operator.contains)
-def _contains(c: Context, options: tuple[Any, ...], x: Any) -> Scalar:
-    return reduce(operator.or_, (c.call(operator.eq, [x, option], {}) for option in tuple.__iter__(options)), False)
+def _contains(c: Context, options: Any, x: Any) -> Scalar:
+    if type(options) is not tuple:
+        raise Refusal("it uses `in` on something other than a tuple", "Use np.any(options == x).")
+    return reduce(operator.or_, (c.call(operator.eq, [x, option], {}) for option in options), False)
 
 
 @on_each(np.minimum)
@@ -250,7 +252,27 @@ for _name in ("lshift", "rshift"):
     compiles(getattr(operator, _name))(partial(_shifted, _name))
 
 
+def _on_sequences(function: Any, numeric: Operation, c: Context, *operands: Any) -> Any:
+    """Between tuples, lists and numbers, Python's operators are not NumPy's."""
+    own = [x.items if isinstance(x, arrays.List) else x for x in operands]
+    if any(isinstance(x, Array | arrays.Selection | np.ndarray) for x in operands) or all(
+        isinstance(x, NUMBERS | str | None) for x in own
+    ):
+        return numeric(c, *operands)
+    if function not in (operator.add, operator.mul) or any(isinstance(x, Number | Array) for x in own):
+        raise Refusal("it computes with a tuple or a list", "Make it an array first, with np.array.")
+    result = function(*own)
+    return arrays.List(result) if isinstance(result, list) else result
+
+
+for _function in [one for one in OPERATIONS if getattr(one, "__module__", "") == "_operator"]:
+    if _function not in (operator.contains, operator.is_, operator.is_not, operator.not_):
+        compiles(_function)(partial(_on_sequences, _function, OPERATIONS[_function]))
+
+
 def _in_place(operation: Any, c: Context, a: Any, b: Any) -> Any:
+    if isinstance(a, arrays.List | list | np.ndarray):
+        raise Refusal("it changes a list, or an array that is not its own", "Work on an np.array of it.")
     if not isinstance(a, Array):
         return c.call(operation, [a, b], {})
     arrays.claim(c, a)

@@ -17,6 +17,15 @@ LaneFloats: TypeAlias = Annotated[Any, FLOAT]
 LaneWords: TypeAlias = Annotated[Any, WORD]
 
 
+def _explained(error: Exception, c: Context) -> Exception:
+    if isinstance(error, WrongState):
+        return WrongState()
+    reason = error.args if isinstance(error, Refusal) else (str(error).strip().partition("\n")[0][:200], "")
+    refusal = Refusal(*reason)
+    refusal.place = c.place
+    return refusal
+
+
 def compile_in_lanes(write: Callable[[Context], None], width: int) -> tuple[Any, list[Failure]]:
     """An intrinsic of a job's words that returns 0 or why it stopped, and the failures that it can give."""
     facts: dict[Any, Any] = {}
@@ -24,9 +33,9 @@ def compile_in_lanes(write: Callable[[Context], None], width: int) -> tuple[Any,
         with dry_emitter(width) as emit:
             try:
                 write(c := Context(emit, facts))
-            except (Refusal, WrongState):
+            except Exception as error:  # a user's code may fail in any way, and Numba refuses some bytecode
                 if not c.has_learnt:
-                    raise
+                    raise _explained(error, c) from error
         if not c.has_learnt:
             return emitted(width, lambda emit: write(Context(emit, facts))), list(c.failures)
 

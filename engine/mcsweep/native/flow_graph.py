@@ -54,7 +54,7 @@ def _operation(value: Any, is_named: bool) -> tuple[Any, ...]:
         case "cast" | "getiter":
             return "copy", value.value
         case "binop" | "inplace_binop":
-            return value.fn, *((value.rhs, value.lhs) if value.fn is operator.contains else (value.lhs, value.rhs))
+            return value.fn, value.lhs, value.rhs
         case "unary":
             return value.fn, value.value
         case "getattr":

@@ -31,6 +31,7 @@ def _std(a: Any, axis: Any = None, ddof: int = 0) -> Any:
     return np.sqrt(_var(a, axis, ddof))
 
 
+DTYPES = {float: np.float64, int: np.int64, bool: np.bool_}
 WITH_OPTIONS = {"mean": _mean, "var": _var, "std": _std}
 
 
@@ -88,6 +89,18 @@ def _allow_options(function: Any, assignments: dict[str, Any]) -> None:
             arguments = list(call.args) if holder is np else [callee.value.value, *call.args]
             if (holder is np or not isinstance(holder, ModuleType)) and len(arguments) + len(call.kws) > 1:
                 callee.value, call.args = ir.Global(name, WITH_OPTIONS[name], callee.loc), arguments
+
+
+def _allow_pythons_types(function: Any, assignments: dict[str, Any]) -> None:
+    """`float`, `int` and `bool` as the dtype of an array."""
+    for call in _calls(assignments):
+        callee = assignments.get(call.func.name)
+        is_numpys = getattr(constant(function, call.func), "__module__", "") == "numpy"
+        if is_numpys or (callee and getattr(callee.value, "_kws", {}).get("attr") in ("astype", "sum")):
+            for argument in [*call.args, *dict(call.kws).values()]:
+                given = constant(function, argument)
+                if isinstance(given, type) and given in DTYPES and argument.is_temp:
+                    assignments[argument.name].value = ir.Global(given.__name__, DTYPES[given], argument.loc)
 
 
 def _is_nan(function: Any, variable: Any) -> bool:
@@ -176,3 +189,4 @@ class RewritingCalls(_Rewrite):
     def rewrite(self, function: Any, assignments: dict[str, Any], original: Any) -> None:
         _allow_options(function, assignments)
         _allow_floats_in_text(function, assignments)
+        _allow_pythons_types(function, assignments)

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from mcsweep.presentation.fit_figures import autocorrelation, densities, forest, traces
 from mcsweep.presentation.grid_figures import calibration, heat_map, measure
-from mcsweep.presentation.replicate_figures import distributions, intervals, zip_plot
+from mcsweep.presentation.replicate_figures import distributions, intervals, ranks, zip_plot
 from mcsweep.presentation.selection import Choice
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "intervals",
     "measure",
     "power",
+    "ranks",
     "rmse",
     "traces",
     "width",

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from mcsweep.measures.chains import POOR_ESS
 from mcsweep.messages import count
-from mcsweep.presentation.performance import FALSE_ALARM, Performance
+from mcsweep.presentation.performance import COUNTED, FALSE_ALARM, POORLY_MIXED, RANK_P, Performance
 from mcsweep.presentation.posterior import POOR_RHAT, Posterior
 from mcsweep.presentation.summaries import listed_briefly
 from mcsweep.presentation.wording import percent, setting, settings, some
@@ -22,6 +22,7 @@ class RunFindings:
         found = {
             "Coverage": self._coverage(),
             "Size": self._size(),
+            "Calibration": self._calibration(),
             "Failures and mixing": self._trouble(),
             "Bias and precision": self._error(),
         }
@@ -45,7 +46,7 @@ class RunFindings:
         for method, own in list(groups.items())[:MOST_METHODS]:
             cases = []
             for row in own[:3]:
-                counted = figure in summary.troubled
+                counted = figure in COUNTED
                 cases.append(
                     (f"{int(summary[figure][row]):,}" if counted else summary.figure(figure, row)) + self._place(row)
                 )
@@ -96,20 +97,28 @@ class RunFindings:
                 "has infinite estimates or limits",
                 f"{out_of}; bias, RMSE and width leave those out.",
             ),
-            (
-                "min_ess",
-                "mixes poorly",
-                f"Each figure is the worst chain's effective sample size: below {POOR_ESS}.",
-            ),
+            ("poorly_mixed", "mixes poorly", f"Each figure is the share of replicates with {POORLY_MIXED}."),
         ):
-            rows = sorted(sorted(summary.troubled[name]), key=summary[name].__getitem__, reverse=name != "min_ess")
+            rows = sorted(sorted(summary.troubled[name]), key=summary[name].__getitem__, reverse=True)
             yield from self._each(rows, opening, name, closing=closing)
         yield from (reason[0].upper() + reason[1:] for reason in self.reasons)
         if not summary.troubled["failed"]:
             yield "No replicate failed."
-        if (sampled := summary.having("min_ess")) and not summary.troubled["min_ess"]:
-            least = min(summary["min_ess"][row] for row in sampled)
-            yield f"Every chain mixed well: the least effective sample size is {int(least):,}."
+        if summary.having("poorly_mixed") and not summary.troubled["poorly_mixed"]:
+            yield "No replicate's draws mixed poorly."
+
+    def _calibration(self) -> Iterator[str]:
+        summary = self.summary
+        tested = [row for row in summary.rows if summary["level"][row] == summary.main_level]
+        tested = summary.having(RANK_P, tested) if RANK_P in summary.measures else []
+        off = sorted(summary.off_rank.intersection(tested), key=summary[RANK_P].__getitem__)
+        closing = (
+            "Each figure is a p-value. If the truths come from the method's prior, its posterior is wrong or its "
+            "chains have not converged. The figure of ranks shows in which way."
+        )
+        yield from self._each(off, "has ranks that are not uniform", RANK_P, tested, closing)
+        if sound := [method for method, rows in self._by_method(tested).items() if summary.off_rank.isdisjoint(rows)]:
+            yield f"The truth's ranks in the posterior are consistent with uniform for: {some(sound, MOST_METHODS)}."
 
     def _error(self) -> Iterator[str]:
         summary = self.summary

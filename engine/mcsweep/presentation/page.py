@@ -23,6 +23,10 @@ MOST_PARAMETERS, MOST_ROWS = 6, 500
 RUN_CAPTIONS = {
     "coverage": "The share of intervals that hold the truth.",
     "calibration": "Coverage at every level. Below the line, intervals cover less often than they claim.",
+    "ranks": (
+        "The share of the truth's ranks below each point, less what is uniform. A hump is a posterior that lies too "
+        "high, and a dip too low. A hump and then a dip is one that is too narrow, and the reverse too wide."
+    ),
     "bias": "The mean of the estimate less the truth.",
     "rmse": "The root mean squared error, which weighs bias and variance together.",
     "width": "The mean width of the intervals. Narrower is better only where coverage holds.",

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from mcsweep.columns import SERIES_KEYS
 from mcsweep.measures import JOINT_MEASURES, MEASURES
-from mcsweep.measures.chains import POOR_ESS
+from mcsweep.measures.chains import POOR_ESS, POOR_RHAT
 from mcsweep.presentation.summaries import Summary
 from mcsweep.presentation.wording import with_mcse
 
@@ -19,7 +19,9 @@ BOUNDED_ONLY = (  # the measures that leave out infinite estimates or limits
     *("mean", "bias", "relative_bias", "empirical_se", "mse", "rmse", "relative_se_error", "relative_precision"),
     *("width", "interval_score", "width_difference"),
 )
-BUILT_IN = {measure.name for measure in (*MEASURES, *JOINT_MEASURES)}
+RANK_P = "rank_p"
+POORLY_MIXED = f"correlated draws worth under {POOR_ESS} independent ones, or R-hat above {POOR_RHAT}"
+BUILT_IN = {RANK_P, *(measure.name for measure in (*MEASURES, *JOINT_MEASURES))}
 
 
 def coverage_p_value(coverage: float, level: float, intervals: float) -> float:
@@ -48,7 +50,7 @@ class Performance(Summary):
     @cached_property
     def measures(self) -> list[str]:
         """All that the summary has columns for, the user's own included."""
-        return [name for name in self._figures if f"{name}_mcse" in self._figures]
+        return [name for name in self._figures if f"{name}_mcse" in self._figures or name == RANK_P]
 
     @cached_property
     def own_measures(self) -> list[str]:
@@ -61,6 +63,8 @@ class Performance(Summary):
         return {name: self[name][row] for name in names}
 
     def figure(self, measure: str, row: int) -> str:
+        if measure == RANK_P:
+            return "" if (p := self[measure][row]) is None else f"{p:.3f}" if p >= 0.001 else f"{max(p, 1e-300):.0e}"
         return with_mcse(self[measure][row], self[f"{measure}_mcse"][row])
 
     def _p_values(self, measure: str, nominal: dict[int, float]) -> dict[int, float]:
@@ -98,10 +102,16 @@ class Performance(Summary):
 
     @cached_property
     def troubled(self) -> dict[str, set[int]]:
-        found = {
-            name: {row for row, count in enumerate(self[name]) if count and name in self._figures} for name in COUNTED
+        return {
+            name: {row for row, count in enumerate(self[name]) if count and name in self._figures}
+            for name in (*COUNTED, "poorly_mixed")
         }
-        return found | {"min_ess": {row for row in self.having("min_ess") if self["min_ess"][row] < POOR_ESS}}
+
+    @cached_property
+    def off_rank(self) -> set[int]:
+        """The ranks are the same at every level, so each parameter's are one comparison."""
+        rows = self.having(RANK_P) if RANK_P in self._figures else []
+        return {row for row in rows if self[RANK_P][row] < FALSE_ALARM * len(self.values("level")) / len(rows)}
 
 
 def _beyond_chance(p_values: dict[int, float]) -> set[int]:

@@ -3,10 +3,9 @@
 from typing import Any
 
 from mcsweep.measures import JOINT_MEASURES, MEASURES
-from mcsweep.measures.chains import POOR_ESS
 from mcsweep.messages import count
 from mcsweep.presentation.formats import Column, Table, width_of
-from mcsweep.presentation.performance import BOUNDED_ONLY, COUNTED, Performance
+from mcsweep.presentation.performance import BOUNDED_ONLY, COUNTED, POORLY_MIXED, RANK_P, Performance
 from mcsweep.presentation.summaries import TableOptions, chosen, first_elements, is_pooled
 from mcsweep.presentation.wording import percent, setting, settings
 
@@ -17,9 +16,13 @@ JOINT = tuple(measure.name for measure in JOINT_MEASURES)
 
 class PerformanceTable(Performance):
     def _remarks(self, row: int, flat: bool) -> str:
-        forms = {name: f"{{:,}} {name}" for name in COUNTED} | {"min_ess": "ESS {}"}
-        remarks = [form.format(int(self[name][row])) for name, form in forms.items() if row in self.troubled[name]]
+        remarks = [f"{self[name][row]:,} {name}" for name in COUNTED if row in self.troubled[name]]
+        if row in self.troubled["poorly_mixed"]:
+            remarks.append(
+                f"{100 * self['poorly_mixed'][row]:.{3 if self['poorly_mixed'][row] > 0.995 else 2}g}% poorly mixed"
+            )
         marks = {"coverage off nominal": self.off_nominal, "size off nominal": self.off_size} if flat else {}
+        marks["ranks not uniform"] = self.off_rank
         return ", ".join(remarks + [text for text, rows in marks.items() if row in rows])
 
     def _columns_for(self, measure: str, rows: list[int], options: TableOptions) -> list[Column]:
@@ -57,7 +60,7 @@ class PerformanceTable(Performance):
         main = [*["mean"] * bool(self.extras), *MAIN, *["power"] * only_tests, *self.own_measures]
         lesser = [
             name
-            for name in (*JOINT, "power", *PAIRED)
+            for name in (RANK_P, *JOINT, "power", *PAIRED)
             if name in present and name not in main and set(self[name]) - {None} != {float(name == "power")}
         ]
         return [name for name in main if name in present], lesser
@@ -115,7 +118,9 @@ class PerformanceTable(Performance):
             "failed: no result, a NaN, or an error. Only power counts these.": self.troubled["failed"],
             "warned: gave a warning, and still counted.": self.troubled["warned"],
             f"unbounded: an infinite estimate or limit. {left_out}": self.troubled["unbounded"],
-            f"ESS: poorly mixed. The worst chain has under {POOR_ESS} effective draws.": self.troubled["min_ess"],
+            f"poorly mixed: {POORLY_MIXED}.": self.troubled["poorly_mixed"],
+            "rank_p: from a test that the truth's ranks in the posteriors are uniform.": RANK_P in measures,
+            "ranks not uniform: the posterior is wrong, or the truths do not come from its prior.": self.off_rank,
             f"Differences and relative precision (% gain) are paired with {self.reference or 'the reference'}.": (
                 set(PAIRED) & set(measures)
             ),

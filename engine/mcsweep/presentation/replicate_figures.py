@@ -1,12 +1,14 @@
 """Figures of single replicates. They read only the first replicates of a few cells, however large the run."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, Unpack
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from mcsweep.errors import InputError
 from mcsweep.presentation import canvas
 from mcsweep.presentation.canvas import FONT, GUIDE, NothingToDraw
 from mcsweep.presentation.selection import Choice, Selection
@@ -20,10 +22,13 @@ MOST_CELLS, MOST_PANELS, ZIP_LINES = 12, 40, 250
 COVERS: dict[str, Any] = {"color": "#9DB9CE", "linewidth": 0.9}
 MISSES: dict[str, Any] = {"color": "#A63603", "linewidth": 1.3}
 NOMINAL: dict[str, Any] = GUIDE | {"linestyle": "--"}
+BAND: dict[str, Any] = {"color": "#D5DEE6", "linewidth": 7}
+RANKS: dict[str, Any] = {"color": "#0B4F82", "linewidth": 1.3}
+RANK_GRID = np.linspace(0, 1, 51)
 Rows = dict[tuple[CellKey, str], np.ndarray]  # fields by replicates, with NaN where a replicate failed
 
 
-def _first_replicates(result: Any, shown: Selection, most: int) -> Rows:
+def _first_replicates(result: Any, shown: Selection, most: int, columns: list[str] = FIELDS) -> Rows:
     design = getattr(result, "design", None)
     if not design or design.summary_only:
         raise NothingToDraw("this figure needs each replicate's row. Run the study without --summary-only.")
@@ -31,9 +36,9 @@ def _first_replicates(result: Any, shown: Selection, most: int) -> Rows:
         raise NothingToDraw(f"{shown.parameter} is pooled, and this figure is of one parameter's rows. Choose another.")
     most = min(most, design.replicates)
     shown.notes.append(f"first {most:,} of {design.replicates:,} replicates" * (most < design.replicates))
-    rows = {(cell, method): np.full((len(FIELDS), most), np.nan) for cell in shown.cells for method in shown.methods}
-    for part, table in result.parts(FIELDS, set(shown.cells), most):
-        fields, first = [as_floats(table[name]) for name in FIELDS], 0
+    rows = {(cell, method): np.full((len(columns), most), np.nan) for cell in shown.cells for method in shown.methods}
+    for part, table in result.parts(columns, set(shown.cells), most):
+        fields, first = [as_floats(table[name]) for name in columns], 0
         for cell, start, stop in part.segments:
             series, end = design.series(cell, part.methods), min(stop, most)
             for place, one in enumerate(series if start < most else ()):
@@ -164,4 +169,45 @@ def zip_plot(result: Any, **choice: Unpack[Choice]) -> Figure:
             canvas.say_empty(axes, "no intervals")
     canvas.name_axes(figure.axes, len(shown.methods), "Interval less truth", "Centile")
     canvas.legend(figure, {"covers": COVERS, "misses": MISSES, f"nominal {percent(shown.level)}": NOMINAL})
+    return figure
+
+
+@cache
+def uniform_band(count: int) -> np.ndarray:
+    """Limits that hold the whole distribution function of so many uniforms, at RANK_GRID, with a chance of 95%.
+
+    They are binomial limits at each point, at a level that is found by simulation (Sailynoja, Burkner and Vehtari).
+    """
+    from scipy.stats import binom
+
+    below = np.random.default_rng(0).multinomial(count, np.diff(RANK_GRID), 2000).cumsum(axis=1)[:, :-1]
+    tails = np.minimum(binom.cdf(below, count, RANK_GRID[1:-1]), binom.sf(below - 1, count, RANK_GRID[1:-1]))
+    tail = np.quantile(tails.min(axis=1), 0.05, method="lower")
+    return np.pad(binom.ppf([[tail], [1 - tail]], count, RANK_GRID[1:-1]) / count - RANK_GRID[1:-1], [(0, 0), (1, 1)])
+
+
+def ranks(result: Any, **choice: Unpack[Choice]) -> Figure:
+    """The distribution function of the truth's ranks in the posteriors, less the uniform one, with a 95% band."""
+    try:
+        shown = Selection(result, "rank_p", choice)
+    except InputError as error:
+        if "rank_p" not in str(error):
+            raise
+        raise NothingToDraw("ranks need a posterior, and a truth that is drawn afresh in each replicate.") from None
+    shown.keep_cells(min(MOST_CELLS, MOST_PANELS // len(shown.methods)))
+    rows = _first_replicates(result, shown, 100_000, ["rank"])
+    figure, panels = _cells_by_methods(shown, f"Ranks of the true {shown.parameter}", sharex=True, sharey="row")
+    for axes, (cell, method) in panels:
+        own, (p,) = np.sort(rows[cell, method][np.isfinite(rows[cell, method])]), shown.values("rank_p", [cell], method)
+        if np.isnan(p):
+            canvas.say_empty(axes, "no test of ranks")
+            continue
+        axes.fill_between(RANK_GRID, *uniform_band(len(own)), color=BAND["color"], linewidth=0)
+        axes.axhline(0, **GUIDE)
+        axes.plot(RANK_GRID, np.r_[0, np.searchsorted(own, RANK_GRID[1:], "right") / len(own)] - RANK_GRID, **RANKS)
+        text = f"p = {shown.summary.figure('rank_p', shown.rows[cell, method])}"
+        axes.text(0.02, 1, text, transform=axes.transAxes, va="top", fontsize=FONT - 1)
+        axes.set(xlim=(0, 1), xticks=[0, 0.5, 1], ymargin=0.2)
+    canvas.name_axes(figure.axes, len(shown.methods), "Rank", "Excess share")
+    canvas.legend(figure, {"ranks": RANKS, "95% simultaneous band": BAND})
     return figure

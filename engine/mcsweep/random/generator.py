@@ -293,7 +293,7 @@ def _take(a: Any, indices: Any) -> Any:
     if isinstance(a, types.Integer):
         return lambda a, indices: indices
     if isinstance(indices, types.Array) and indices.ndim > 1:
-        return lambda a, indices: np.take(np.asarray(a), indices, axis=0)
+        return lambda a, indices: np.asarray(a)[indices.ravel()].reshape(indices.shape + np.asarray(a).shape[1:])
     return lambda a, indices: np.asarray(a)[indices]
 
 

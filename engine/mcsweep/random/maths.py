@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 
 from mcsweep.native.extensions import anywhere, compile_as
-from mcsweep.native.routines import Special
+from mcsweep.native.routines import Special, by_type
 from mcsweep.random import elementary
 
 ndtr = Special(__name__, "ndtr", 1)
@@ -46,16 +46,43 @@ _compile_elementwise(log, elementary.log)
 
 
 def each(function: Any, *args: Any) -> Any:
-    """A function of up to six numbers, applied to numbers or element by element to arrays that broadcast."""
+    """A function of numbers, applied to numbers or element by element to arrays that broadcast."""
     return function(*args)
 
 
+@by_type
+def _spread_each(args: Any, zeros: Any) -> Any:
+    """With each array flat, and as long as the zeros."""
+    if not len(args):
+        return lambda args, zeros: ()
+    if isinstance(args[0], types.Array):
+        return lambda args, zeros: ((zeros + args[0]).ravel(),) + _spread_each(args[1:], zeros)  # noqa: RUF005
+    return lambda args, zeros: (float(args[0]),) + _spread_each(args[1:], zeros)  # noqa: RUF005
+
+
+@by_type
+def _items(args: Any, i: Any) -> Any:
+    if not len(args):
+        return lambda args, i: ()
+    if isinstance(args[0], types.Array):
+        return lambda args, i: (args[0][i],) + _items(args[1:], i)  # noqa: RUF005
+    return lambda args, i: (args[0],) + _items(args[1:], i)  # noqa: RUF005
+
+
+@by_type
+def _common_shape(args: Any) -> Any:
+    return (
+        (lambda args: np.broadcast_shapes(np.shape(args[0]), _common_shape(args[1:])))
+        if len(args) > 1
+        else (lambda args: np.shape(args[0]))
+    )
+
+
 def _to_each(function: Any, *args: Any) -> Any:
-    a, b, c, d, e, f = (args + (0.0, 0.0, 0.0, 0.0, 0.0))[:6]  # noqa: RUF005
-    out = np.zeros(np.broadcast_shapes(np.shape(a), np.shape(b), np.shape(c), np.shape(d), np.shape(e), np.shape(f)))
-    spread = (out + a).flat, (out + b).flat, (out + c).flat, (out + d).flat, (out + e).flat, (out + f).flat
-    for i, numbers in enumerate(zip(*spread)):  # noqa: B905
-        out.flat[i] = function(*numbers[: len(args)])
+    out = np.zeros(_common_shape(args))
+    spread = _spread_each(args, out)
+    for i in range(out.size):
+        out.flat[i] = function(*_items(spread, i))
     return out
 
 
