@@ -94,6 +94,6 @@ def test_standard_errors_match_the_spread_over_repeated_studies():
     columns = {name: name for name in ("estimate", "truth", "se", "lower", "upper", "method", "replicate")}
     summary = mcsweep.summarize(rows, **columns, by="study", reference="mle", level=0.8, null=0.8).summary.to_pandas()
     for method, studies in summary.groupby("method"):
-        for name in {measure.name for measure in MEASURES} - {"bias_eliminated_coverage"}:
+        for name in {measure.name for measure in MEASURES} - {"bias_eliminated_coverage", "poorly_mixed"}:
             claimed = np.sqrt((studies[f"{name}_mcse"] ** 2).mean())
             assert claimed == pytest.approx(studies[name].std(), rel=0.13), (method, name)

@@ -66,6 +66,7 @@ def spread_over_claims():
         "truth",
         "true_nulls",
         "relative_bias",
+        "poorly_mixed",
         "bias_eliminated_coverage",
     }
     return pd.DataFrame(

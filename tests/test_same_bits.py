@@ -24,7 +24,7 @@ EVERY_VARIATE = STUDY | {
         DATA | {"n": [5, 12, 137, 10**6], "draw": "statistics"},
     ]
 }
-KNOWN_ANSWERS = {1: "1f2ad711c9138586", 2: "c828bdf1628b4766"}
+KNOWN_ANSWERS = {1: "1f2ad711c9138586", 2: "09261648a25aa5f9"}
 
 
 @pytest.fixture(scope="module")

@@ -78,7 +78,7 @@ class PlainCaller(ExitStack):
                 return run_chains(stage, arguments, [one is not None for one in self._batch.layout.targets[stage]])
             return stage.function(**arguments)
 
-        self._recorder.jitter[0] = (self._constants.salt + replicate) % 2**64
+        self._recorder.jitter[0] = (self._constants.salt + call.key.item(0) * stage.is_random + replicate) % 2**64
         crashes.note(call.whereabouts, replicate)
         try:
             for level in range(len(levels) if by_level else 1):  # every level sees the same random numbers

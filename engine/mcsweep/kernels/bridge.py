@@ -75,7 +75,7 @@ def _calling(
 
     def one(call: Call, constants: Words, record: Words, rows: Floats, memos: Floats) -> int:
         stream, buffer = words(stack(STREAM_WORDS)), words(stack(size))
-        words(memos)[JITTER] = call.salt + record[REPLICATE]
+        words(memos)[JITTER] = call.salt + constants[0] + record[REPLICATE]
         for level in range(call.level_count if by_level else 1):
             if random:  # every level sees the same random numbers
                 seed_stream(stream, constants, record[REPLICATE])

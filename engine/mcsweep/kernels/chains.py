@@ -122,7 +122,8 @@ def summarise_chains(call_words: Words, scratch: Floats, rows: Floats, slots: Wo
     width, count, element = chains.width, chains.count * chains.kept, 0
     column = np.empty(count)
     for lane in range(used):
-        jitters[lane] = jitter_of(call.salt + _record(call, scratch, slots[lane])[REPLICATE])
+        record = _record(call, scratch, slots[lane])
+        jitters[lane] = jitter_of(call.salt + words_at(record[CONSTANTS])[call.constants_at] + record[REPLICATE])
     for variable in range(call.output_count):
         target = load_output(at(call.outputs, variable * OUTPUT_SIZE)).target
         for j in range(abs(target[LENGTH]) if address_of(target) else 0):

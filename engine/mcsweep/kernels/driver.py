@@ -45,7 +45,7 @@ class Call(NamedTuple):
     output_count: int
     levels: Floats
     level_count: int
-    salt: int  # with a replicate's number, this breaks ties in its ranks
+    salt: int  # with a stage's key and a replicate's number, this breaks ties in its ranks
     chains: Words
 
 
