@@ -10,11 +10,11 @@ from numba.extending import register_jitable
 from numpy.random import SFC64, Generator
 
 from . import ours, user_code
-from .peers import PEERS
+from .peers import PEERS, samplers
 from .peers.intervals import summarise
 from .peers.numba_generator import BATCH
 from .peers.workloads import CELLS, ITERATIONS, KEPT, SEED, TAIL
-from .studies import Study
+from .studies import Sampler, Study
 from .timing import Bench, Job, Round, Timing, timed, timed_python
 
 IN_R = ("jags", "simdesign")
@@ -31,6 +31,16 @@ def peer(name: str, workload: str, size: int) -> Job:
         return None if absent else partial(once, bench.size(size))
 
     return prepare
+
+
+def sampler(example: Sampler, replicates: int) -> Job:
+    def once(count: int) -> Timing:
+        seconds, widths = samplers.study(
+            getattr(samplers, example.file), example.parameters, count, *example.sizes.values()
+        )
+        return Timing(seconds, count * ITERATIONS, answers=dict(enumerate(widths)))
+
+    return lambda bench: partial(once, bench.size(replicates))
 
 
 def variates(name: str, calls: int) -> Job:

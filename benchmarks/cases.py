@@ -5,7 +5,7 @@ from functools import partial
 from . import baselines, ours, studies, user_code
 from .host import has_avx512
 from .peers.workloads import ITERATIONS
-from .studies import CLOSED_FORM, GIBBS, HIERARCHICAL, STATISTICS, C, G, S, genotype, study
+from .studies import CLOSED_FORM, GIBBS, HIERARCHICAL, STATISTICS, C, G, S, Sampler, genotype, study
 from .timing import Case, Job, Limit, Peer, in_turn
 
 ABOUT = 0.8  # the target where the aim is "about as fast"
@@ -66,6 +66,12 @@ def compiled(n: int, replicates: int, target: float) -> Case:
     )
 
 
+def sampler(name: str, example: Sampler, replicates: int, with_avx512: float, without: float) -> Case:
+    peer = Peer("Numba loop", baselines.sampler(example, replicates // 8), with_avx512 if has_avx512() else without)
+    job = ours.run(example.study, replicates, each=ITERATIONS)
+    return Case(f"step_{name}", "sweeps", job, [peer], answers=example.answers, rounds=3)
+
+
 # fmt: off
 CASES = [
     Case("G", "sweeps", ours.run(G, 12_000, each=ITERATIONS),
@@ -93,6 +99,15 @@ CASES = [
          answers=partial(studies.midge_answers, HIERARCHICAL), rounds=3),
     Case("ess_gibbs", "effective samples", ours.effective_samples(G, 5000), rounds=3),
     Case("ess_hierarchical", "effective samples", ours.effective_samples(HIERARCHICAL, 3000), rounds=3),
+
+    sampler("regression_p3", Sampler("regression", "linear", {"n": 50, "p": 3}, 4), 9600, 10, 6),
+    sampler("regression_p10", Sampler("regression", "linear", {"n": 50, "p": 10}, 11), 1920, 8, 5),
+    sampler("8_groups", Sampler("hierarchical", "groups", {"J": 8}, 10), 6400, 5, 3),
+    sampler("50_groups", Sampler("hierarchical", "groups", {"J": 50}, 52), 1280, 3, 2),
+    sampler("probit", Sampler("probit", "binary", {"n": 100, "p": 3}, 3), 512, 4, 2.5),
+    sampler("t_regression", Sampler("t_regression", "heavy_tailed", {"n": 50, "p": 3}, 4), 512, 4, 2.5),
+    sampler("mixture", Sampler("mixture", "two_kinds", {"n": 100}, 4), 960, 4, 2.5),
+    sampler("lasso", Sampler("lasso", "sparse", {"n": 50, "p": 10}, 11), 1600, 8, 5),
 
     two_threads("S", S, 2500),
     two_threads("C", C, 200_000),

@@ -75,3 +75,23 @@ def genotype_answers(study: Study, replicates: int) -> Answers:
         for name in MEASURES
     }
     return Answers(figures, replicates * cells(study))
+
+
+class Sampler(NamedTuple):
+    """An example in examples/gibbs, at one size."""
+
+    file: str
+    model: str
+    sizes: dict[str, int]
+    parameters: int
+
+    @property
+    def study(self) -> Study:
+        path = Path(__file__).parents[1] / "examples" / "gibbs" / f"{self.file}.py"
+        return study({"model": f"{path}:{self.model}", **self.sizes}, {"gibbs": {"use": f"{path}:{self.file}"}})
+
+    def answers(self, replicates: int = 256) -> Answers:
+        rows = mcsweep.run(self.study, replicates=replicates, summary_only=True).summary.to_pylist()
+        return Answers(
+            {place: (row["width"], row["width_mcse"]) for place, row in enumerate(rows)}, replicates * ITERATIONS
+        )

@@ -1,6 +1,6 @@
 """The samplers of examples/gibbs as scalar Numba loops that allocate nothing in a sweep.
 
-Each draws its truths and data, fills `draws` (parameters by kept sweeps) and returns the truths.
+Each draws its truths and data, and fills `draws` (parameters by kept sweeps).
 """
 
 from collections.abc import Callable
@@ -53,7 +53,7 @@ def _keep(draws: Array, sweep: int, vector: Array, numbers: tuple[float, ...]) -
 
 
 @jit
-def _linear(rng: Generator, draws: Array, n: int, p: int, is_lasso: bool) -> Array:
+def _linear(rng: Generator, draws: Array, n: int, p: int, is_lasso: bool) -> None:
     X, true_sigma2 = rng.standard_normal((n, p)), NU0 / rng.chisquare(NU0)
     truth = rng.laplace(0, sqrt(true_sigma2) / PENALTY, p) if is_lasso else rng.standard_normal(p)
     y = X @ truth + sqrt(true_sigma2) * rng.standard_normal(n)
@@ -78,19 +78,18 @@ def _linear(rng: Generator, draws: Array, n: int, p: int, is_lasso: bool) -> Arr
             squares += 2 * half * beta[i]
         sigma2 = (NU0 + squares) / (2 * rng.standard_gamma((NU0 + n + p * is_lasso) / 2))
         _keep(draws, sweep, beta, (sigma2,))
-    return np.append(truth, true_sigma2)
 
 
-def regression(rng: Generator, draws: Array, n: int, p: int) -> Array:
-    return _linear(rng, draws, n, p, False)
+def regression(rng: Generator, draws: Array, n: int, p: int) -> None:
+    _linear(rng, draws, n, p, False)
 
 
-def lasso(rng: Generator, draws: Array, n: int, p: int) -> Array:
-    return _linear(rng, draws, n, p, True)
+def lasso(rng: Generator, draws: Array, n: int, p: int) -> None:
+    _linear(rng, draws, n, p, True)
 
 
 @jit
-def hierarchical(rng: Generator, draws: Array, J: int) -> Array:
+def hierarchical(rng: Generator, draws: Array, J: int) -> None:
     true_mu, true_tau2, se = rng.standard_normal(), NU0 / rng.chisquare(NU0), np.linspace(0.5, 1.5, J)
     truth = true_mu + sqrt(true_tau2) * rng.standard_normal(J)
     y, weight = truth + se * rng.standard_normal(J), 1 / se**2
@@ -107,7 +106,6 @@ def hierarchical(rng: Generator, draws: Array, J: int) -> Array:
             squares += (theta[j] - mu) ** 2
         tau2 = (NU0 + squares) / (2 * rng.standard_gamma((NU0 + J) / 2))
         _keep(draws, sweep, theta, (mu, tau2))
-    return np.append(truth, (true_mu, true_tau2))
 
 
 @inline
@@ -127,7 +125,7 @@ def _normal_above(rng: Generator, a: float) -> float:
 
 
 @jit
-def probit(rng: Generator, draws: Array, n: int, p: int) -> Array:
+def probit(rng: Generator, draws: Array, n: int, p: int) -> None:
     X, truth = rng.standard_normal((n, p)), rng.standard_normal(p)
     sign, factor = np.sign(X @ truth + rng.standard_normal(n)), X.T @ X + np.eye(p)
     _factorise(factor)
@@ -144,11 +142,10 @@ def probit(rng: Generator, draws: Array, n: int, p: int) -> Array:
         _draw_normal(rng, factor, shift)
         beta, shift = shift, beta
         _keep(draws, sweep, beta, (0.0,))
-    return truth
 
 
 @jit
-def t_regression(rng: Generator, draws: Array, n: int, p: int) -> Array:
+def t_regression(rng: Generator, draws: Array, n: int, p: int) -> None:
     X, truth, true_sigma2 = rng.standard_normal((n, p)), rng.standard_normal(p), NU0 / rng.chisquare(NU0)
     y = X @ truth + sqrt(true_sigma2) * rng.standard_t(DF, n)
     q, beta, shift, tau = np.empty((p, p)), np.zeros(p), np.empty(p), 1.0
@@ -172,11 +169,10 @@ def t_regression(rng: Generator, draws: Array, n: int, p: int) -> Array:
         _factorise(q)
         _draw_normal(rng, q, beta)
         _keep(draws, sweep, beta, (1 / tau,))
-    return np.append(truth, true_sigma2)
 
 
 @jit
-def mixture(rng: Generator, draws: Array, n: int) -> Array:
+def mixture(rng: Generator, draws: Array, n: int) -> None:
     centres = np.array([-3.0, 3.0])
     truth, true_sigma2, true_share = centres + rng.standard_normal(2), NU0 / rng.chisquare(NU0), rng.beta(3.0, 3.0)
     y = np.where(rng.random(n) < true_share, truth[1], truth[0]) + sqrt(true_sigma2) * rng.standard_normal(n)
@@ -198,17 +194,15 @@ def mixture(rng: Generator, draws: Array, n: int) -> Array:
             rng.beta(3.0 + count, 3.0 + n - count),
         )
         _keep(draws, sweep, mu, (sigma2, share))
-    return np.append(truth, (true_sigma2, true_share))
 
 
-def study(sampler: Callable[..., Array], parameters: int, replicates: int, *sizes: int) -> tuple[float, Array, Array]:
-    """The seconds taken, and each parameter's coverage and mean width."""
+def study(sampler: Callable[..., None], parameters: int, replicates: int, *sizes: int) -> tuple[float, Array]:
+    """The seconds taken, and the mean width of each parameter's intervals."""
     rng, draws = Generator(SFC64(SEED)), np.empty((parameters, KEPT))
     sampler(rng, draws, *sizes)  # compiles
-    start, (covered, width) = perf_counter(), np.zeros((2, parameters))
+    start, width = perf_counter(), np.zeros(parameters)
     for _ in range(replicates):
-        truth = sampler(rng, draws, *sizes)
+        sampler(rng, draws, *sizes)
         _, lower, upper = summarise(draws)
-        covered += (lower <= truth) & (truth <= upper)
         width += upper - lower
-    return perf_counter() - start, covered / replicates, width / replicates
+    return perf_counter() - start, width / replicates

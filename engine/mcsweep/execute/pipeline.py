@@ -187,7 +187,7 @@ class Pipeline:
             inputs=np.array(inputs, np.int64),
             input_count=len(inputs),
             starts=np.array([self._offsets[port.link] for port in stage.starts]),
-            count=len(stage.starts),
+            chain_count=len(stage.starts),
             burn_in=stage.entry.settings["burn_in"],
             thin=stage.entry.settings["thin"],
             kept=stage.entry.kept_draws,

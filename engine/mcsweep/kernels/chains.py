@@ -46,7 +46,7 @@ class Chains(NamedTuple):
     inputs: Words  # for each argument but the state: whether it is in the record or the constants, and its offset
     input_count: int
     starts: Words  # for each chain: the offset of its first state in the record
-    count: int
+    chain_count: int
     burn_in: int
     thin: int
     kept: int  # of each chain
@@ -71,7 +71,7 @@ def _record(call: Call, scratch: Floats, slot: int) -> Words:
 def _start_error(call: Call, chains: Chains, record: Words) -> int:
     """The error code of the stages before, or of a first state that has not the shape of its truth."""
     error = record[call.needs_at]
-    for chain in range(chains.count):
+    for chain in range(chains.chain_count):
         for variable in range(call.output_count):
             output = load_output(at(call.outputs, variable * OUTPUT_SIZE))
             if address_of(output.target) and not error:
@@ -91,7 +91,7 @@ def _sweep(call_words: Words, scratch: Floats, slots: Words, memory: Floats, siz
     for variable in range(call.output_count):
         targets[variable] = address_of(load_output(at(call.outputs, variable * OUTPUT_SIZE)).target)
     outcome[0] = chain = 0
-    while chain < chains.count and not outcome[0]:
+    while chain < chains.chain_count and not outcome[0]:
         for lane in range(width):
             record = _record(call, scratch, slots[lane])
             constants = at(words_at(record[CONSTANTS]), call.constants_at)
@@ -119,7 +119,7 @@ def _sweep(call_words: Words, scratch: Floats, slots: Words, memory: Floats, siz
 def summarise_chains(call_words: Words, scratch: Floats, rows: Floats, slots: Words, used: int) -> None:
     call = load_call(call_words)
     chains, places, jitters = _load_chains(call.chains), words(stack(MOST_LANES)), stack(MOST_LANES)
-    width, count, element = chains.width, chains.count * chains.kept, 0
+    width, count, element = chains.width, chains.chain_count * chains.kept, 0
     column = np.empty(count)
     for lane in range(used):
         record = _record(call, scratch, slots[lane])
@@ -133,7 +133,16 @@ def summarise_chains(call_words: Words, scratch: Floats, rows: Floats, slots: Wo
             for lane in range(width):
                 places[lane] = address_of(at(rows, (slots[lane] * call.row_count + target[ROWS + j]) * FIELDS))
             unfinished = write_draws(
-                chains.describe, draws, count, width, used, chains.count, call.levels, call.level_count, places, jitters
+                chains.describe,
+                draws,
+                count,
+                width,
+                used,
+                chains.chain_count,
+                call.levels,
+                call.level_count,
+                places,
+                jitters,
             )
             for lane in range(used):
                 copy = at(scratch, chains.copies_at + (slots[lane] * chains.element_count + element) * count)

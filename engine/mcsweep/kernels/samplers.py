@@ -136,7 +136,7 @@ def _widest(*kinds: Any) -> Any:
 
 def _alone(method: Method, inputs: tuple[Input, ...]) -> Build:
     names, kinds = arguments_of(method.function), {one.name: one.kind for one in inputs} | {"rng": RNG}
-    members, wider = [], list(map(_widest, state_members(method, kinds["state"])))
+    members, wider = list[Any](), list(map(_widest, state_members(method, kinds["state"])))
     while members != wider:
         kinds["state"] = tuple_type(members := wider, method.parameters)
         step, returned = compile_function(method.function, [kinds[name] for name in names])

@@ -313,9 +313,8 @@ def elementwise(c: Context, function: Callable[..., Scalar], *operands: Any, kin
 
 def reduce(c: Context, step: Callable[..., Scalar], start: Scalar, x: Any, axis: Any, keepdims: bool = False) -> Any:
     """`total = step(total, item)` along an axis, or along all of them."""
-    emit, x, chosen = c.emit, as_array(c, x), True
-    if isinstance(x, Selection):
-        x, chosen = x
+    emit, x = c.emit, as_array(c, x)
+    x, chosen = x if isinstance(x, Selection) else (x, True)
     shape, kind = shape_of(x), max(kind_of(start), kind_in(x) if kind_of(start) != BOOL else BOOL)
     axes = range(len(shape)) if axis is None else [range(len(shape))[one] for one in np.atleast_1d(axis)]
     kept = [one for one in range(len(shape)) if one not in axes]

@@ -130,8 +130,8 @@ def _write(c: Context, step: Any, names: tuple[str, ...], inputs: tuple[Input, .
             emit.stop(emit.apply("ne", emit.watch(job.interrupt), 0), INTERRUPTED)
             given["state"] = record(*names)(*(cell.get() for cell in state))
             new = _members(compile_call(c, step, {name: given[name] for name in arguments_of(step)}), len(names))
-            new = [arrays.as_array(c, x) for x in new] if isinstance(new, tuple) and len(new) == len(names) else None
-            if new is None or [len(arrays.shape_of(x)) for x in new] != [len(arrays.shape_of(x)) for x in first]:
+            new = tuple(arrays.as_array(c, x) for x in new) if isinstance(new, tuple) else ()
+            if [len(arrays.shape_of(x)) for x in new] != [len(arrays.shape_of(x)) for x in first]:
                 raise WrongState
             cells.set_together(c, state, new)
             emit.set(wait, emit.get(wait) - 1)

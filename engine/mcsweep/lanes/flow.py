@@ -140,7 +140,8 @@ class Flow:
             yield []
             return
         is_skipped, emit.depth = ("skipped", site) in c.facts, emit.depth + 1
-        with emit.branch(emit.any(holds)) if is_skipped else nullcontext([]) as kept:
+        guard: Any = emit.branch(emit.any(holds)) if is_skipped else nullcontext([])
+        with guard as kept:
             emit.mask, cost = outer & holds if varies(holds) else outer, emit.cost
             yield kept
             if emit.cost - cost > WORTH_SKIPPING:
@@ -195,7 +196,7 @@ class Flow:
         self._c.fail(holds, error() if isinstance(error, type) else error, placed=self._c.is_trusted)
 
     def _loop(self, header: int, entry: Edge) -> list[tuple[int, Edge]]:
-        first, *_ = self._graph.blocks[header].statements or [None]
+        first = next(iter(self._graph.blocks[header].statements), None)
         items = None
         if first and first.operation == "next":
             name = first.arguments[0].name

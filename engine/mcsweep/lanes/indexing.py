@@ -69,7 +69,9 @@ def _view(c: Context, array: Array, parts: list[Any]) -> Array:
 def _parts(c: Context, array: Array, index: Any) -> list[Any]:
     """One for each axis, and any new axes."""
     given = list(index) if type(index) is tuple else [index]
-    parts = [part if part is None or part is ... or isinstance(part, Slice) else as_array(c, part) for part in given]
+    parts: list[Any] = [
+        part if part is None or part is ... or isinstance(part, Slice) else as_array(c, part) for part in given
+    ]
     used = sum(part.ndim if _is_mask(part) else part is not None and part is not ... for part in parts)
     if used > array.ndim:
         raise Refusal("it gives an array too many indices", "")

@@ -14,7 +14,7 @@ from mcsweep.lanes.flow import Items
 from mcsweep.lanes.indexing import Slice
 from mcsweep.lanes.operations import KINDS_OF_TYPES, OPERATIONS, Operation, astype, compiles
 from mcsweep.lanes.variates import Stream
-from mcsweep.native.emitter import BOOL, FLOAT, INT, Number, Scalar, kind_of, varies
+from mcsweep.native.emitter import BOOL, FLOAT, INT, Number, Scalar, kind_of
 from mcsweep.random.generator import RngType
 
 MOST_UNROLLED, MOST_UNROLLED_IF_TRUSTED = 4, 16
@@ -204,7 +204,7 @@ def _range(c: Context, *ends: Scalar) -> Items:
     start, stop, step = (0, *ends, 1) if len(ends) == 1 else (*ends, 1)[:3]
     if any(kind_of(end) != INT for end in ends):
         raise Refusal("range is given a float", "Annotate a setting that is a whole number: `n: int`.")
-    start, stop = (c.agreed(end) if varies(end) and end.fixed else end for end in (start, stop))
+    start, stop = (c.agreed(end) if getattr(end, "fixed", False) else end for end in (start, stop))
     count = indexing.count_of(c, start, stop, step)
     is_short = not isinstance(count, Number) and count <= (MOST_UNROLLED_IF_TRUSTED if c.is_trusted else MOST_UNROLLED)
     return Items(count, lambda trip: start + trip * step, is_short, (start,))

@@ -19,6 +19,7 @@ from mcsweep.random import elementary
 Operation = Callable[..., Any]  # of a Context, and then the function's own arguments
 OPERATIONS: dict[Any, Operation] = {}
 HIGHEST_BY_PRODUCTS = 4
+_ufunc: Any
 
 
 def compiles(*functions: Any) -> Callable[[Operation], Operation]:

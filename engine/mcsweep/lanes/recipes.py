@@ -90,7 +90,8 @@ def count_labels(labels: Any, weights: Any, size: int) -> Any:
 
 @recipe("numpy.concatenate")
 def _concatenate(parts: Any) -> Any:
-    size, kind = 0, False
+    size = 0
+    kind: Any = False
     for part in parts:
         size, kind = size + len(part), np.where(True, kind, np.sum(part[:0]))
     out, size = np.full(size, kind), 0
