@@ -217,6 +217,32 @@ def test_a_step_and_its_start_take_their_arguments_by_name(compiled, capsys):
     assert "slower" not in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("kind", ["lanes", "alone", "plain"])
+def test_each_chain_keeps_what_it_writes_into_its_own_copy_of_the_data(kind, capsys):
+    source = "def step(y, true_mu):\n    y[0] += 1\n    return true_mu + y[0] - y[1]"
+    source += " + 0 * np.sort(y)[0]" * (kind == "alone")
+    step = mcsweep.gibbs_step(state="mu", start=lambda: 0.0, compiled=kind != "plain")(defined(source)["step"])
+    study = study_of(step, settings={"iterations": 41, "burn_in": 0, "chains": 2})
+    study["methods"]["later"] = mcsweep.method("mu")(lambda y, true_mu: true_mu + y[0] - y[1] + 21)
+    estimates = mcsweep.run(study, threads=1).estimates["estimate"].to_numpy()
+    assert estimates[::2] == pytest.approx(estimates[1::2]) and ("slower" in capsys.readouterr().err) == (
+        kind == "alone"
+    )
+
+
+def test_draws_for_the_items_that_a_mask_selects(capsys):
+    @mcsweep.gibbs_step(state="z", start=lambda y: np.zeros(len(y)))
+    def imputing(rng, y):
+        z, low, high = y.copy(), y < 0, y > 2
+        z[low] = mcsweep.truncated_normal(rng, y[low], -y[low], -np.inf, 0)
+        z[high] = rng.gamma(2, size=high.sum())
+        return z
+
+    draws = mcsweep.fit({"seed": 1, "data": {"y": [3.0, -2, 1]}, "methods": [imputing]}).chains("imputing")
+    assert follows(draws["z[0]"], stats.gamma(2)) and follows(draws["z[1]"], stats.truncnorm(-np.inf, 1, -2, 2))
+    assert (draws["z[2]"] == 1).all() and "slower" not in capsys.readouterr().err
+
+
 def test_a_plain_python_step_covers():
     plain = mcsweep.gibbs_step(state=["theta", "mu", "tau2"], start=GROUPS.hierarchical.sweep.start, compiled=False)
     rows = rows_of(plain(GROUPS.hierarchical.function), 150, SHORT | {"chains": 2})
@@ -233,9 +259,9 @@ def test_a_plain_python_step_covers():
             r"gave theta a start of shape \(2,\), where shape \(3,\) is wanted",
         ),
         (lambda y: (y, y), lambda state: state, r"gave mu a start of shape \(3,\), where a number is wanted"),
-        (lambda y: y, lambda state: state, "must each end `return theta, mu`"),
-        (lambda y: (y, 0.0), lambda state: state.mu, "must each end `return theta, mu`"),
-        (lambda y: (0.0, 0.0), lambda y: (y, 0.0), "numbers or arrays, which keep their shapes"),
+        (lambda y: y, lambda state: state, "the start must return a number or an array for each of theta, mu"),
+        (lambda y: (y, 0.0), lambda state: state.mu, "the step must return .* theta, mu"),
+        (lambda y: (0.0, 0.0), lambda y: (y, 0.0), "returns theta as a vector, but it starts as a number"),
         (lambda y: (y, 0.0), lambda state, Y: state, "needs Y, which the data do not give"),
     ],
 )

@@ -130,6 +130,11 @@ EXPRESSIONS = {
         [1, 2] + y[:2]
     """,
     "linear algebra": """
+        np.linalg.det(X[:3]) | np.linalg.slogdet(X[3:]) | np.tril(X, -1) | np.triu(X) | special.logsumexp(800 * y)
+        special.logsumexp(X, axis=1) | special.softmax(X, axis=0) | special.softmax(y) | special.log_ndtr(y)
+        round(3 * a) | np.nansum(np.log(y))
+        np.searchsorted(np.cumsum(g), k) | np.searchsorted(TABLE[:1], g, "right") | np.append(y, a)
+        Pair(a)._replace(second=k) | special.betaln(k + 1, abs(y))
         X.T @ X | X.T @ y | y @ X | y @ y | g @ g | b @ X | X.dot(X[0]) | np.trace(X.T @ X) | (X.T * y) @ X
         np.linalg.cholesky(X.T @ X) | np.linalg.solve(X[:3], y[:3]) | np.linalg.solve(X[:3], X[3:])
         np.linalg.inv(X[:3]) | np.linalg.solve(np.array([[0, a], [1, 0]]), y[:2]) | linalg.cholesky(X.T @ X)
@@ -233,6 +238,14 @@ STATEMENTS = """
 --
     return math.log(a) if a > 0 else y[k + 100] if k > 3 else 12 // k if k else 0
 --
+    z, chosen = y.copy(), y > a
+    z[chosen] = np.sqrt(y[chosen] - a) + X[chosen] @ y[:3]
+    M = X.copy()
+    M[chosen] = 0
+    M[np.diag_indices(3)] += y[chosen] @ z[chosen]
+    np.add.at(M, g, X)
+    return z @ M + len(X[chosen])
+--
     i = 0
     while i < len(y) and y[i] < 0.5:
         i += 1
@@ -311,11 +324,11 @@ def test_an_exception_spoils_the_replicates_that_it_spoils_in_python(body, messa
     [
         (
             "z = y * 2\nreturn np.sort(z)",
-            r"line 3: step runs one replicate at a time.* calls np.sort.\n +return np.sort\(z\)\nSort",
+            r"line 3: step runs one replicate at a time.* calls sort.\n +return np.sort\(z\)\nSort",
         ),
         ("z, w = y.copy(), y * 2\nv = z if a > 0 else w\nv[0] = 9\nreturn z", "line 4: .*another name"),
         ("return np.zeros(k + 1).size", "line 2: .*a size changes"),
-        ("return special.gamma(abs(a))", "runs as plain Python.*line 2.*calls gamma"),
+        ("return linalg.expm(X[:3])[0]", "runs as plain Python.*line 2.*calls expm"),
     ],
 )
 def test_anything_else_still_runs_after_a_notice(body, notice, capsys):

@@ -10,20 +10,8 @@ import mcsweep
 PACKAGE = Path(mcsweep.__file__).parent
 ORDER = [
     *("__main__", "cli", "commands", "results", "presentation", "schedule", "execute", "analysis", "program", "study"),
-    *(
-        "built_ins",
-        "methods",
-        "models",
-        "kernels",
-        "lanes",
-        "random",
-        "native",
-        "declare",
-        "measures",
-        "inputs",
-        "storage",
-    ),
-    *("machine", "columns", "errors", "messages", "versions"),
+    *("built_ins", "methods", "models", "estimators", "kernels", "lanes", "everyday", "random", "numerics", "native"),
+    *("declare", "measures", "inputs", "storage", "machine", "columns", "errors", "messages", "versions"),
 ]
 
 
@@ -43,7 +31,7 @@ def test_no_import_points_up():
 
 
 def test_only_native_uses_numbas_internals():
-    public = {"types", "uint64", "prange", "from_dtype"}
+    public = {"types", "int64", "uint64", "prange", "from_dtype"}
     used = [(layer, name) for layer, name in imports() if name[0] in ("numba", "llvmlite")]
     assert [(layer, name) for layer, name in used if layer != "native" and not public & set(name[1:2])] == []
     assert any(name[:2] == ["numba", "core"] for _, name in used)

@@ -20,6 +20,7 @@ _NAMES_IN = {
     "declare.decorators": "gibbs_step method model",
     "declare.answers": "draws estimate undefined variance_estimate",
     "declare.settings": "Bounds InDataUnits Positive",
+    **{f"estimators.{name}": name for name in ("bootstrap", "cox", "glm", "ols", "random_intercept", "rubin")},
     "models.regression": "least_squares",
     "random.conditionals": "categorical normal_from_precision truncated_normal",
     "random.maths": "chi2_quantile chi2_tail exp f_tail log normal_quantile normal_tail t_quantile t_tail",

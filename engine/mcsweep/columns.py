@@ -3,6 +3,7 @@
 # A row in the engine is some floats, with NaN for what does not exist.
 ROW = ("truth", "estimate", "se", "lower", "upper", "p_value", "ess", "rank", "rhat", "poorly_mixed", "status")
 TRUTH, ESTIMATE, SE, LOWER, UPPER, P_VALUE, ESS, RANK, RHAT, POORLY_MIXED, STATUS = range(FIELDS := len(ROW))
+REASON = ESS  # until its batch is finished, this field of an undefined row may say why a fit failed
 
 # The status is OK or UNDEFINED, plus WARNED if there was a warning. An error is any negative number.
 OK, UNDEFINED, WARNED, ERROR = 0.0, 1.0, 2.0, -1.0

@@ -25,8 +25,8 @@ class WrongShape(ValueError):
     """A result or a truth has not the shape that its cell's truth has."""
 
 
-class WrongState(InputError):
-    """A Gibbs step, or its start, does not return the state."""
+class WrongResult(InputError):
+    """A function does not return what it is declared to, whether it is compiled or not."""
 
 
 def suggest(name: object, choices: Iterable[str]) -> str:

@@ -38,8 +38,20 @@ def _pooled(draws: np.ndarray, how: Draws, levels: Sequence[float]) -> tuple[np.
     from arviz_stats.base import array_stats
 
     rows = np.full((1 + len(levels), FIELDS), np.nan)
-    write_sample(draws.flatten(), draws.size, ABSENT, True, False, 1, 0, np.array(levels[:1]), 1, rows[0])
-    write_sample(draws.flatten(), draws.size, *how[1:4], 1, 0, np.array(levels), len(levels), rows[1:])
+    write_sample(draws.flatten(), draws.size, ABSENT, ABSENT, True, False, 1, 0, np.array(levels[:1]), 1, rows[0])
+    write_sample(
+        draws.flatten(),
+        draws.size,
+        how.estimate,
+        how.acceleration,
+        how.by_median,
+        how.shortest,
+        1,
+        0,
+        np.array(levels),
+        len(levels),
+        rows[1:],
+    )
     if not 0 < rows[0, SE] < math.inf:
         return rows[1:], {"median": rows[0, ESTIMATE]}
     scale = 2.0 ** math.frexp(rows[0, SE])[1]  # ArviZ takes a spread below 1e-15 for none. A power of 2 keeps the ranks

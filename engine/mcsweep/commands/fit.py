@@ -3,7 +3,8 @@
 import time
 from typing import Any
 
-from mcsweep.analysis.posteriors import summarise_fit
+from mcsweep.analysis.posteriors import Fitted, summarise_fit
+from mcsweep.columns import DRAW_KEYS
 from mcsweep.errors import UserCodeError, located
 from mcsweep.execute.executor import Executor
 from mcsweep.execute.inspection import inspect_method, messages_of
@@ -11,6 +12,7 @@ from mcsweep.execute.shapes import settle
 from mcsweep.program.program import Program
 from mcsweep.results import FitResult
 from mcsweep.storage import files
+from mcsweep.storage.design import element, vector_of
 from mcsweep.storage.plan import Segment
 from mcsweep.study.dataset import REGRESSION_KEYS, Dataset
 from mcsweep.study.fitting import read_fit
@@ -38,7 +40,8 @@ def fit(fit: Source, *, data: Any = None, out: files.Folder | None = None, overw
             inspections[label] = inspect_method(executor, label, chains)
             if inspections[label].traceback:
                 raise UserCodeError(f"{label} failed on these data.\n{inspections[label].traceback}")
-        tables, contents = summarise_fit([one for found in inspections.values() for one in found.fitted], study.levels)
+        fitted = [one for found in inspections.values() for one in _named(found.fitted, dataset)]
+        tables, contents = summarise_fit(fitted, study.levels)
     described = {"seed": study.seed, "chains": usual, "levels": list(study.levels), "data": dataset.description}
     described["unadjusted"] = _unadjusted(program, dataset)
     contents = {
@@ -51,6 +54,24 @@ def fit(fit: Source, *, data: Any = None, out: files.Folder | None = None, overw
     if folder:
         result.save(folder, overwrite)
     return result
+
+
+def _named(fitted: list[Fitted], dataset: Dataset) -> list[Fitted]:
+    """A vector with an element for each of a formula's columns goes by their names. A second one keeps its own too."""
+    columns = dataset.description.get("coefficients", [])
+    elements = {one.parameter for one in fitted}
+    vectors = [
+        vector
+        for vector in dict.fromkeys(vector_of(one.parameter) for one in fitted)
+        if element(vector, len(columns) - 1) in elements and element(vector, len(columns)) not in elements
+    ]
+    is_free = not {*map(str.lower, columns)} & {*DRAW_KEYS, *map(str.lower, elements)}
+    names = {
+        element(vector, j): name if vector == vectors[0] and is_free else element(vector, name)
+        for vector in vectors
+        for j, name in enumerate(columns)
+    }
+    return [one._replace(parameter=names.get(one.parameter, one.parameter)) for one in fitted]
 
 
 def _unadjusted(program: Program, dataset: Dataset) -> list[str]:

@@ -73,7 +73,7 @@ def replay(
 
     checked.grid = checked.grid._replace(cells={one: checked.grid.cells[one] for one in cells})
     with located(path):
-        settle(executor := Executor(Program(checked)), whole=False)
+        settle(executor := Executor(Program(checked)), whole=False, stored=stored if study is None else None)
         if difference := first_difference(executor, witnesses):
             raise InputError(
                 f"the code, or something that it reads, has changed since the run: {difference.words}. {TRY_NEW_CODE}"

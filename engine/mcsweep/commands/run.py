@@ -74,7 +74,8 @@ def run(
             cluster.connected(scheduler, folder.path if folder else None)
         )
         with located(spec.name):
-            settle(executor := Executor(program))
+            stored = folder.plans() if folder and not overwrite else []
+            settle(executor := Executor(program), stored=stored[-1].design if stored else None)
             check_summary_fits(program.design)
             workforce = _workforce(program, threads, shards, client)
             if client:

@@ -34,6 +34,7 @@ class Draws(NamedTuple):
     by_median: bool = False
     shortest: bool = False
     chains: int = 1  # one after another
+    acceleration: Any = ABSENT  # of a bootstrap's BCa intervals
 
 
 def real(value: Any) -> Any:
@@ -84,4 +85,4 @@ def draws(values: Any, estimate: Any = "mean", interval: str = "equal") -> Draws
     if interval != "equal" and interval != "hpd":
         raise ValueError('the interval of draws must be "equal" or "hpd"')
     given, by_median = centre(estimate)
-    return Draws(real(values), given, by_median, interval == "hpd", 1)
+    return Draws(real(values), given, by_median, interval == "hpd", 1, ABSENT)

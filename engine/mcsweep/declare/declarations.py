@@ -11,6 +11,7 @@ from mcsweep.declare.settings import Bounds, Setting
 Function = Callable[..., Any]
 
 ENGINE_ARGUMENTS = ("rng", "shared", "stats", "level", "levels", "spread")
+STEP_ARGUMENTS = ("state", "prior")
 TRUE = "true_"
 TEST = "test"  # the parameter of a method that names none
 CHAIN_SETTINGS = {
@@ -30,7 +31,7 @@ class Declaration:
     settings: dict[str, Setting]
     prepare: Function | None = None
     statistics: Function | None = None
-    compiled: bool = True
+    compiled: bool | None = None  # if it can be
     repeatable: bool = True
 
     @property

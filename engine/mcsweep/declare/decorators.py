@@ -8,6 +8,7 @@ from mcsweep.columns import DRAW_KEYS
 from mcsweep.declare.declarations import (
     CHAIN_SETTINGS,
     ENGINE_ARGUMENTS,
+    STEP_ARGUMENTS,
     TEST,
     TRUE,
     Function,
@@ -33,7 +34,7 @@ def model(
     truth: Names = (),
     null: Mapping[str, Any] | None = None,
     prepare: Function | None = None,
-    compiled: bool = True,
+    compiled: bool | None = None,
     repeatable: bool = True,
     aliases: Mapping[str, str] | None = None,
     only_with: Mapping[str, dict[str, Any]] | None = None,
@@ -88,7 +89,7 @@ def method(
     extras: Names = (),
     statistics: Function | None = None,
     prepare: Function | None = None,
-    compiled: bool = True,
+    compiled: bool | None = None,
     repeatable: bool = True,
     posterior: bool = False,
 ) -> Callable[[Function], Method]:
@@ -135,7 +136,7 @@ def gibbs_step(
     prior: Any = None,
     prepare: Function | None = None,
     check: Function | None = None,
-    compiled: bool = True,
+    compiled: bool | None = None,
     **unknown: Any,
 ) -> Callable[[Function], Method]:
     """Declare one sweep of a sampler: a function that returns the next `state`, to be run in SIMD lanes.
@@ -147,9 +148,11 @@ def gibbs_step(
     names, hidden = _names(state, "state", required=True), _names(latent, "latent")
 
     def declare(function: Function) -> Method:
+        if not callable(start):
+            raise InputError(f"start = {start!r:.80} is not a function. Write start=lambda: {start!r:.80}.")
         functions = [_unwrapped(one) for one in (function, start, *([check] if check else []))]
         function, taken = functions[0], {name for one in functions for name in arguments_of(one)}
-        if unknown.keys() & {"normals", "uniforms", "gammas"} or arguments_of(function)[3:] == ("noise",):
+        if unknown.keys() & {"normals", "uniforms", "gammas"} or _uses_noise(function):
             raise InputError(f"{function.__name__}: {NO_MORE_NOISE}")
         _check_among(function, "gibbs_step", unknown, arguments_of(gibbs_step)[:-1])
         _check_parameters(function, names)
@@ -160,7 +163,7 @@ def gibbs_step(
             gathered = settings_of(prior) if prior else {}
         settings = dict(gathered)
         for one in functions:
-            for name, setting in _settings(one, prepare, skip=(*ENGINE_ARGUMENTS, "state", "prior")).items():
+            for name, setting in _settings(one, prepare, skip=(*ENGINE_ARGUMENTS, *STEP_ARGUMENTS)).items():
                 if name not in settings or (name not in gathered and settings[name].default is REQUIRED):
                     settings[name] = setting
         for name, setting in settings.items():
@@ -181,6 +184,10 @@ def gibbs_step(
         )
 
     return declare
+
+
+def _uses_noise(step: Function) -> bool:
+    return "noise" in arguments_of(step) and "rng" not in arguments_of(step)
 
 
 def _unwrapped(function: Function) -> Function:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcsweep.columns import ERROR, ESTIMATE, STATUS, TRUTH, UNDEFINED, WARNED
+from mcsweep.columns import ERROR, ESTIMATE, REASON, STATUS, TRUTH, UNDEFINED, WARNED
+from mcsweep.declare.fits import REASONS
 from mcsweep.declare.source import ENGINE
 from mcsweep.errors import SurroundingsError, WrongShape
 from mcsweep.kernels.writers import explained
@@ -64,6 +65,7 @@ class Batch:
     notes: np.ndarray | None = None  # slots by series: the problem whose text is the row's message
     _indices: dict[Any, int] = field(default_factory=dict)
     _cases: dict[tuple[Stage, bool], tuple[list[int], list[int]]] = field(default_factory=dict)  # slots, and problems
+    _unfitted: dict[str, int] = field(default_factory=dict)  # why fits failed, and those problems
 
     def report(self, stage: Stage, slots: list[int], error: BaseException, is_warning: bool = False) -> None:
         """Note a stage's failure or warning in some slots. `finish` marks the rows."""
@@ -83,7 +85,8 @@ class Batch:
         rows, doubtful, roles = self.rows, np.concatenate(self.doubtful), list(Role)
         slots, indices = np.nonzero(~np.isfinite(rows[doubtful, :, TRUTH]) & (self.layout.has_truth > 0))
         rows[doubtful[slots], indices] = [np.nan] * STATUS + [UNDEFINED]
-        if not self.problems:
+        unfitted = np.nonzero((rows[doubtful, :, STATUS] == UNDEFINED) & (rows[doubtful, :, REASON] > 0))
+        if not self.problems and not len(unfitted[0]):
             return
         self.notes = np.full(rows.shape[:2], NO_PROBLEM, np.int32)
         for stage, is_warning in sorted(self._cases, key=lambda case: (not case[1], -roles.index(case[0].role))):
@@ -94,6 +97,16 @@ class Batch:
             else:
                 rows[*spoilt, TRUTH if stage.role is Role.MODEL else ESTIMATE : STATUS] = np.nan
                 rows[*spoilt, STATUS] = ERROR
+        self._explain(doubtful[unfitted[0]], unfitted[1])
+
+    def _explain(self, slots: np.ndarray, indices: np.ndarray) -> None:
+        """Give these rows, whose fits failed, their messages."""
+        codes, self.rows[slots, indices, REASON] = self.rows[slots, indices, REASON], np.nan
+        for code in np.unique(codes[codes > 0]):
+            text, own, stage = REASONS[int(code)], codes == code, next(iter(self.layout.of))
+            assert self.notes is not None
+            self.notes[slots[own], indices[own]] = self._unfitted[text] = len(self.problems)
+            self.problems.append(Problem(stage, RuntimeWarning(text), text, True, int(slots[own].min())))
 
     def raise_if_fatal(self) -> None:
         for problem in self.problems:
@@ -110,11 +123,19 @@ class Batch:
             who = f"{stage} {'warned' if is_warning else 'failed'}"
             for index, count in Counter(indices).items() if (self.layout.of[stage] < width).any() else ():
                 counts.add(who, self.problems[index].text, count)
-        status, first = self.rows[np.concatenate(self.doubtful), :width, STATUS], 0
+        doubtful, first = np.concatenate(self.doubtful), 0
+        status = self.rows[doubtful, :width, STATUS]
         undefined = (status == UNDEFINED) | (status == UNDEFINED + WARNED)
         for method, own in itertools.groupby(one.method for one in self.layout.series[: width * undefined.any()]):
-            if count := int(undefined[:, first : (first := first + len(list(own)))].any(axis=1).sum()):
-                counts.add(f"{Role.METHOD.value} {method} was undefined", reasons.UNDEFINED, count)
+            columns = slice(first, first := first + len(list(own)))
+            left, who = undefined[:, columns].any(axis=1), f"{Role.METHOD.value} {method} was undefined"
+            for text, index in self._unfitted.items():
+                assert self.notes is not None
+                if count := int((these := left & (self.notes[doubtful, columns] == index).any(axis=1)).sum()):
+                    counts.add(who, text, count)
+                left &= ~these
+            if count := int(left.sum()):
+                counts.add(who, reasons.UNDEFINED, count)
 
     @property
     def messages(self) -> list[str]:

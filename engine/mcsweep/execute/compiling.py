@@ -14,6 +14,7 @@ from mcsweep.kernels import bridge, chains, samplers
 from mcsweep.lanes.chain import ANY, Input
 from mcsweep.messages import say_once
 from mcsweep.native.arguments import CONSTANT, RECORD, Argument
+from mcsweep.native.explanations import AS_PLAIN
 from mcsweep.native.packing import tuple_type, type_of
 from mcsweep.program.stages import Port, Role, Source, Stage
 from mcsweep.study.cells import Cell
@@ -59,7 +60,7 @@ class Compiler:
         if made.notice:
             say_once(made.notice)
         return Kernel(
-            chains.run_chains.address, arguments, samplers.state_members(stage.entry.method, inputs[-1].kind), made
+            chains.run_chains.address, arguments, samplers.first_state(stage.entry.method, tuple(inputs)), made
         )
 
     def _argument(self, port: Port, cell: Cell, kinds: Mapping[str, Any]) -> Argument:
@@ -108,7 +109,4 @@ def compiled_type(value: Any, name: str) -> Any:
     try:
         return type_of(value)
     except (TypeError, ValueError) as error:
-        raise InputError(
-            f"{name}: {error}. Use numbers, strings, arrays and tuples of them, or declare what reads it with "
-            "compiled=False."
-        ) from None
+        raise InputError(f"{name}: {error}. It takes numbers, strings, arrays and tuples of them. {AS_PLAIN}") from None

@@ -12,7 +12,7 @@ from mcsweep.declare.settings import LONGEST_VECTOR
 from mcsweep.errors import InputError
 from mcsweep.execute.batch import NO_PROBLEM, Batch, Values
 from mcsweep.execute.executor import Executor
-from mcsweep.execute.shapes import values_before
+from mcsweep.execute.kinds_of_code import values_before
 from mcsweep.machine import require_memory
 from mcsweep.storage.design import index_of, vector_of
 from mcsweep.storage.plan import Segment

@@ -10,6 +10,7 @@ import numpy as np
 
 from mcsweep.declare.answers import Draws, Estimate, real
 from mcsweep.declare.declarations import Method, Model
+from mcsweep.declare.fits import Fit, as_estimate
 from mcsweep.execute import crashes
 from mcsweep.execute.batch import Batch, Values
 from mcsweep.execute.constants import Constants
@@ -150,6 +151,8 @@ def _results_in(method: Method, returned: Any, variant: str) -> Iterator[Any]:
         if returned.keys() != set(method.variants):
             raise TypeError(f"the dict has the keys {', '.join(map(str, returned))}, but {method.results_rule}")
         yield from _results_in(method, returned[variant], variant)
+    elif isinstance(returned, Fit):
+        yield as_estimate(returned)
     elif returned is None or isinstance(returned, Estimate | Draws):
         yield returned
     elif isinstance(returned, tuple):

@@ -6,7 +6,8 @@ import numpy as np
 
 from mcsweep.declare.answers import ABSENT, Draws
 from mcsweep.declare.declarations import arguments_of
-from mcsweep.program.stages import Stage, named_tuple
+from mcsweep.execute.copies import private
+from mcsweep.program.stages import Source, Stage, named_tuple
 
 
 def _state(stage: Stage, returned: Any, before: Any = None) -> Any:
@@ -27,10 +28,11 @@ def run_chains(stage: Stage, arguments: dict[str, Any], wanted: list[bool]) -> t
     kept: list[list[Any]] = [[] for _ in wanted]
     for start in stage.starts:
         state = _state(stage, arguments[start.name])
+        given = arguments | {
+            port.name: private(arguments[port.name]) for port in stage.ports if port.source is Source.VALUE
+        }
         for sweep in range(1 - settings["burn_in"], stage.entry.kept_draws * settings["thin"] + 1):
-            state = _state(
-                stage, stage.function(**{name: (arguments | {"state": state})[name] for name in names}), state
-            )
+            state = _state(stage, stage.function(**{name: (given | {"state": state})[name] for name in names}), state)
             for own, x, is_wanted in zip(kept, state, wanted, strict=True):
                 if is_wanted and sweep > 0 and sweep % settings["thin"] == 0:
                     own.append(np.array(x, float))

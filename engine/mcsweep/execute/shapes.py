@@ -2,45 +2,43 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from mcsweep.declare.declarations import TRUE
 from mcsweep.declare.settings import LONGEST_VECTOR
-from mcsweep.declare.source import is_builtin
-from mcsweep.errors import InputError, UserCodeError, WrongState
+from mcsweep.errors import InputError, UserCodeError
 from mcsweep.execute.batch import Values
-from mcsweep.execute.compiling import compiled_type
 from mcsweep.execute.executor import Executor
-from mcsweep.messages import say_once
-from mcsweep.program.binding import Binding
-from mcsweep.program.stages import Role, Source, Stage
-from mcsweep.storage.design import CellKey, index_of, vector_of
+from mcsweep.execute.kinds_of_code import REPLICATES_TRIED, Kinds, choose_kinds_of_code, keep_plain, try_to_compile
+from mcsweep.storage.design import CellKey, Design, index_of, vector_of
 from mcsweep.storage.plan import Segment
 from mcsweep.study.cells import describe
 from mcsweep.study.study import Study
 
 MOST_SUMMARY_ROWS = 1_000_000
-REPLICATES_TRIED, CELLS_TRIED = 32, 16
+CELLS_TRIED = 16
 
 
-def settle(executor: Executor, whole: bool = True) -> None:
-    """Complete the executor's program, and check it if it is a `whole` study and not a few cells of one."""
+def settle(executor: Executor, whole: bool = True, stored: Design | None = None) -> None:
+    """Complete the executor's program, and check it if it is a `whole` study and not a few cells of one.
+
+    What a `stored` study ran as plain Python stays so.
+    """
     study = executor.study
     for model, binding in executor.program.bindings.items():
         keys = [key for key, cell in study.grid.cells.items() if cell.model is model]
-        if model.compiled:  # its types tell, without a replicate
-            first, example = keys[0], Values()
-            members = executor.compiler.kernel(binding.model, study.grid.cells[first], {}).members
-            kinds = dict(zip(binding.model.gives, members, strict=True))
-        else:
-            (first, example), kinds = _first_dataset(executor, keys[:: len(keys) // CELLS_TRIED + 1]), {}
+        first, example, kinds = keys[0], Values(), Kinds()
+        keep_plain(binding, stored.plain if stored else ())
+        if binding.model.compiled:  # its types tell, without a replicate
+            try_to_compile(executor, binding.model, first, kinds, example)
+        if not binding.model.compiled:
+            first, example = _first_dataset(executor, keys[:: len(keys) // CELLS_TRIED + 1])
         vectors = [name for name in model.truth if getattr((example or kinds)[TRUE + name], "ndim", 0)]
         for key in keys if vectors else ():
             values = _first_dataset(executor, [key])[1]
             study.grid.cells[key].lengths = tuple(_lengths(study, vectors, values, key))
-        _choose_kinds_of_code(executor, binding, first, kinds)
+        choose_kinds_of_code(executor, binding, first, kinds)
     if whole:
         _check_rows(executor)
 
@@ -55,53 +53,6 @@ def _first_dataset(executor: Executor, keys: list[CellKey]) -> tuple[CellKey, Va
             return key, batch.values[0]
         problems += [problem for problem in batch.problems if not problem.is_warning]
     raise UserCodeError(problems[0].account(executor.study.grid.whereabouts(keys[0], 0)))
-
-
-def _choose_kinds_of_code(executor: Executor, binding: Binding, key: CellKey, kinds: dict[str, Any]) -> None:
-    """Statistics and Gibbs steps are compiled if they can be. `kinds` has the types of values, where they are known."""
-    samplers = [stage for own in binding.methods.values() if len(own) > 1 for stage in own]
-    stages = [*binding.statistics.values(), *samplers]
-    wanted = [stage for stage in stages if stage.compiled and not is_builtin(stage.function)]
-    for stage in (one for one in stages if one.compiled and any(other.depends_on(one) for other in wanted)):
-        unknown, values = set(stage.links(Source.VALUE)) - kinds.keys(), Values()
-        if (
-            (unknown or stage.is_sampler)
-            and stage.needs
-            and not (values := values_before(executor, stage, key)).keys() >= unknown
-        ):
-            continue  # it fails, which the pilot will report
-        stage.words = _size(tuple(values.get(link) for link in stage.links(Source.VALUE)))
-        try:
-            kinds |= {link: compiled_type(values[link], link) for link in unknown}
-            members = executor.compiler.kernel(stage, executor.study.grid.cells[key], kinds).members
-            kinds |= zip(stage.gives, members, strict=False)
-        except WrongState:
-            raise
-        except InputError as refusal:
-            stage.compiled = False
-            if stage.entry or any(s.compiled and s.needs is stage for own in binding.methods.values() for s in own):
-                reason = str(refusal).partition(" To run it as plain")[0].partition("\nTo run it as plain")[0]
-                name = stage if stage.role is Role.START else stage.name
-                say_once(
-                    f"{name} runs as plain Python, which is slower. {reason if stage.entry else reason.splitlines()[0]}"
-                )
-
-
-def _size(value: Any) -> int:
-    return sum(map(_size, value)) if isinstance(value, tuple) else getattr(value, "size", 1)
-
-
-def values_before(executor: Executor, stage: Stage, key: CellKey) -> Values:
-    """What the stages that this one needs make of the first replicate on which they work."""
-    assert stage.needs
-    binding = executor.program.bindings[executor.study.grid.cells[key].model]
-    labels = tuple(label for label, own in binding.methods.items() if any(one.depends_on(stage) for one in own))
-    for replicate in range(REPLICATES_TRIED):
-        batch = executor.run([Segment(key, replicate, replicate + 1)], labels, keep_values=True, only=stage.needs)
-        batch.raise_if_fatal()
-        if batch.values and stage.needs.gives[0] in batch.values[0]:
-            return batch.values[0]
-    return {}
 
 
 def _lengths(study: Study, vectors: list[str], values: Values, key: CellKey) -> Iterator[tuple[str, int]]:

@@ -6,13 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from mcsweep.errors import InputError, located
 from mcsweep.inputs.text import read_text
-from mcsweep.inputs.values import Wanted, find_column, is_text, to_numbers, without_nan
+from mcsweep.inputs.values import NUMBER, Wanted, find_column, is_text, to_numbers, without_nan
 
 PARQUET = (".parquet", ".pq")
+BLANK = ("", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL")  # in text, where "None" may be a label
+NUMBER_OR_TRUTH = rf"{NUMBER}|^(true|false)$|^[-+\x{{2212}}]?\d[\d.,\pZ']*$"
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
@@ -33,6 +36,22 @@ def read_columns(source: Any, *, numbers: Sequence[str] = (), labels: Sequence[s
         if not table.num_rows:
             raise InputError("there are no data rows.")
         return table
+
+
+def read_mixed(source: Any, names: Sequence[str]) -> pa.Table:
+    """Each column as numbers or, if most of its values are words, as text. A stray word among numbers is refused."""
+    labels, texts = read_columns(source, labels=list(dict.fromkeys(names))), {}
+    for name, column in zip(labels.column_names, labels.columns, strict=True):
+        if is_text(getattr(column.type, "value_type", column.type)):
+            cells = pc.utf8_trim_whitespace(column.cast(pa.string()))
+            cells = pc.if_else(pc.is_in(cells, pa.array(BLANK)), None, cells)
+            if (
+                pc.mean(pc.match_substring_regex(cells, NUMBER_OR_TRUTH)).as_py() or 0
+            ) <= 0.5 and cells.null_count < len(cells):
+                texts[name] = cells
+    wanted = [name for name in labels.column_names if name not in texts]
+    numbers = read_columns(source, numbers=wanted) if wanted else labels
+    return pa.table({name: texts[name] if name in texts else numbers[name] for name in labels.column_names})
 
 
 def number_types(source: Any, names: Sequence[str]) -> dict[str, type]:

@@ -8,10 +8,11 @@ from typing import Any
 
 from numba import types
 
+import mcsweep.everyday  # noqa: F401
 from mcsweep.columns import FIELDS
 from mcsweep.declare.declarations import Function, Method, Model
 from mcsweep.declare.source import Digest
-from mcsweep.errors import InputError
+from mcsweep.errors import InputError, WrongResult
 from mcsweep.kernels.driver import CALL, CONSTANTS, REPLICATE, Call, load_call
 from mcsweep.kernels.intervals import JITTER
 from mcsweep.kernels.outputs import output_writer
@@ -35,6 +36,17 @@ def key_of(role: str, code: tuple[Any, ...], shape: Any) -> str:
     digest = Digest(*code, libraries=True)
     lines = [(function.__code__.co_filename, list(function.__code__.co_lines())) for function in digest.functions]
     return repr((role, digest.hex, lines, shape))  # error messages hold line numbers
+
+
+def _compiled(key: str, build: Callable[[], Build]) -> Code:
+    """What cannot be compiled may run as plain Python, so a refusal is cached too."""
+    if refusal := cache.fetch(f"refused {key}"):
+        raise refusal
+    try:
+        return compile_once(key, build)
+    except InputError as error:
+        cache.store(f"refused {key}", type(error)(*error.args))
+        raise
 
 
 def _over_lanes(one: Callable[..., int]) -> Callable[..., None]:
@@ -111,26 +123,20 @@ def model(declared: Model, arguments: tuple[Argument, ...]) -> Code:
         members = [returned] if whole else members_of(returned)
         truths = [real_type(member) for member in members[len(declared.data) :]]
         if len(members) != count or not all(truth and getattr(truth, "ndim", 1) == 1 for truth in truths):
-            raise InputError(f"{place_of(function)}: {declared.results_rule}. It returns {returned}.")
+            raise WrongResult(f"{place_of(function)}: {declared.results_rule}. It returns {returned}.")
         kinds = [_shareable(function, kind) for kind in members[: len(declared.data)] + truths]
         return [Piece(() if whole else (index,), kind) for index, kind in enumerate(kinds)]
 
     key = key_of("model", (function,), (arguments, len(declared.data), count))
-    return compile_once(key, lambda: _calling(function, arguments, pieces_of, len(declared.truth)))
+    return _compiled(key, lambda: _calling(function, arguments, pieces_of, len(declared.truth)))
 
 
 def statistics(function: Function, arguments: tuple[Argument, ...]) -> Code:
-    """It has one value. If it cannot be compiled it runs as plain Python, so the refusal is cached too."""
+    """It has one value."""
     key = key_of("statistics", (function,), arguments)
-    if refusal := cache.fetch(f"refused {key}"):
-        raise InputError(refusal)
-    try:
-        return compile_once(
-            key, lambda: _calling(function, arguments, lambda returned: [Piece((), _shareable(function, returned))])
-        )
-    except InputError as error:
-        cache.store(f"refused {key}", str(error))
-        raise
+    return _compiled(
+        key, lambda: _calling(function, arguments, lambda returned: [Piece((), _shareable(function, returned))])
+    )
 
 
 def estimator(method: Method, arguments: tuple[Argument, ...]) -> Code:
@@ -143,9 +149,9 @@ def estimator(method: Method, arguments: tuple[Argument, ...]) -> Code:
             found = [[]]
         counted = all(len(pieces) == len(method.results) for pieces in found)
         if not counted or returned == types.none or (len(found) > 1 and found[0] == found[1]):
-            raise InputError(f"{place_of(method.function)}: {method.results_rule}. It returns {returned!s:.200}.")
+            raise WrongResult(f"{place_of(method.function)}: {method.results_rule}. It returns {returned!s:.200}.")
         return [piece for pieces in found for piece in pieces]
 
     outputs = len(method.results) * (len(method.variants) or 1)
     key = key_of("estimator", (method.function,), (arguments, len(method.results), method.variants))
-    return compile_once(key, lambda: _calling(method.function, arguments, pieces_of, outputs, method.variants))
+    return _compiled(key, lambda: _calling(method.function, arguments, pieces_of, outputs, method.variants))

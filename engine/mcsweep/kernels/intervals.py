@@ -2,7 +2,7 @@
 
 import math
 
-from mcsweep.columns import ESTIMATE, FIELDS, LOWER, OK, P_VALUE, RANK, SE, STATUS, TRUTH, UPPER
+from mcsweep.columns import ESTIMATE, FIELDS, LOWER, OK, P_VALUE, RANK, REASON, SE, STATUS, TRUTH, UPPER
 from mcsweep.declare.answers import ABSENT, STUDENT_T
 from mcsweep.native.intrinsics import Floats, at
 from mcsweep.native.routines import inline, routine
@@ -56,6 +56,8 @@ def write_estimate(
     """The arguments from `value` on are an Estimate's fields. If one is NaN, the rows stay undefined."""
     lost = (value != value) | (se != se) | (scale != scale) | (p_value != p_value) | (lower != lower) | (upper != upper)
     if lost or not (df > 0 or df == ABSENT):
+        for i in range(level_count if law < 0 else 0):
+            rows[i * FIELDS + REASON] = -law
         return
     scale = se if scale == ABSENT else scale
     if (lower == ABSENT) != (upper == ABSENT) or lower > upper:

@@ -8,15 +8,16 @@ from numba import types
 
 from mcsweep.columns import ROWS
 from mcsweep.declare.declarations import Method, arguments_of
-from mcsweep.errors import InputError, WrongState
+from mcsweep.errors import InputError, WrongResult
 from mcsweep.kernels.bridge import RNG_ARGUMENT, Build, key_of
 from mcsweep.kernels.chains import load_sweeps
 from mcsweep.lanes.chain import Input, chain_of
 from mcsweep.lanes.context import INTERRUPTED, Failure, Refusal
+from mcsweep.messages import count
 from mcsweep.native import cache
 from mcsweep.native.arguments import RECORD, Argument, fetcher
 from mcsweep.native.explanations import place_of
-from mcsweep.native.functions import compile_function
+from mcsweep.native.functions import compile_function, copied, writable
 from mcsweep.native.intrinsics import Floats, Words, at, words_at
 from mcsweep.native.packing import tuple_type
 from mcsweep.native.returns import NUMBERS
@@ -31,19 +32,48 @@ class Sampler(NamedTuple):
     notice: str = ""  # why it is not in lanes
 
 
-def state_members(method: Method, kind: Any) -> list[Any]:
-    """The types of a state's variables. One variable need not be in a tuple."""
-    assert method.sweep
+def state_members(method: Method, kind: Any, function: Any) -> list[Any]:
+    """The types of the state's variables, as this function returns them. One variable need not be in a tuple."""
     members = list(kind) if isinstance(kind, types.BaseTuple) else [kind]
-    are_numbers = all(isinstance(getattr(member, "dtype", member), NUMBERS) for member in members)
+    are_numbers = all(
+        isinstance(getattr(member, "dtype", member), NUMBERS) and not isinstance(member, types.List)
+        for member in members
+    )
     if len(members) != len(method.parameters) or not are_numbers:
-        raise WrongState(f"{place_of(method.function)}: {method.state_rule}. One gives {kind!s:.200}.")
+        raise _wrong_count(method, function, len(members) * are_numbers)
     return members
+
+
+def _wrong_count(method: Method, function: Any, given: int) -> WrongResult:
+    who, gives = (
+        "the step" if function is method.function else "the start",
+        f" It gives {count(given, 'value')}." * bool(given),
+    )
+    rule = f"must return a number or an array for each of {', '.join(method.parameters)}, with commas between them"
+    return WrongResult(f"{place_of(function)}: {who} {rule}.{gives}")
+
+
+def _check_axes(method: Method, first: list[Any], axes: list[int]) -> None:
+    """That the step returns each variable with as many axes as the start gives it."""
+    if len(axes) != len(first):
+        raise _wrong_count(method, method.function, len(axes))
+    words = ["a number", "a vector", "a matrix", "an array of more axes"]
+    for name, kind, ndim in zip(method.parameters, first, axes, strict=True):
+        if (started := getattr(kind, "ndim", 0)) != ndim:
+            raise WrongResult(
+                f"{place_of(method.function)}: the step returns {name} as {words[min(ndim, 3)]}, but it starts as "
+                f"{words[min(started, 3)]}. A variable keeps its shape: change the start or the step."
+            )
+
+
+def first_state(method: Method, inputs: tuple[Input, ...]) -> list[Any]:
+    assert method.sweep
+    return state_members(method, inputs[-1].kind, method.sweep.start)
 
 
 def sampler(method: Method, inputs: tuple[Input, ...], width: int) -> Sampler:
     """`inputs` are the step's arguments but `rng`, with the state last."""
-    state_members(method, inputs[-1].kind)
+    first_state(method, inputs)
     key = key_of("sampler", (method.function,), (method.parameters, inputs))
     if not (refusal := cache.fetch(f"not in lanes {key}")):
         try:
@@ -56,7 +86,7 @@ def sampler(method: Method, inputs: tuple[Input, ...], width: int) -> Sampler:
             code = compile_once(f"alone {key}", lambda: _alone(method, inputs))
             how = f"{method.name} runs one replicate at a time, which is several times slower than in lanes"
             return Sampler(code.address, 1, [], _notice(how, *refusal))
-        except WrongState:
+        except WrongResult:
             raise
         except InputError:
             cache.store(f"not compiled {key}", True)
@@ -66,15 +96,16 @@ def sampler(method: Method, inputs: tuple[Input, ...], width: int) -> Sampler:
 def _notice(how: str, place: tuple[str, int], reason: str, fix: str) -> str:
     linecache.checkcache(place[0])
     source = linecache.getline(*place).strip()
-    fix = fix or "Write it with what the manual lists for Gibbs steps or, if it needs only the data, in `statistics`."
+    fix = fix or "The manual's page on Gibbs steps lists what runs in lanes."
     return f"{place[0]}, line {place[1]}: {how}: {reason.rstrip('.')}." + (f"\n    {source}\n" if source else " ") + fix
 
 
 def _in_lanes(method: Method, inputs: tuple[Input, ...], width: int) -> Build:
     try:
         run, failures = chain_of(method.function, method.parameters, inputs, width)
-    except WrongState:
-        raise WrongState(f"{place_of(method.function)}: {method.state_rule}.") from None
+    except WrongResult as wrong:
+        _check_axes(method, first_state(method, inputs), *wrong.args)
+        raise
 
     def kernel(job: Words, outcome: Words) -> None:
         outcome[0] = run(job)
@@ -136,29 +167,28 @@ def _widest(*kinds: Any) -> Any:
 
 def _alone(method: Method, inputs: tuple[Input, ...]) -> Build:
     names, kinds = arguments_of(method.function), {one.name: one.kind for one in inputs} | {"rng": RNG}
-    members, wider = list[Any](), list(map(_widest, state_members(method, kinds["state"])))
+    members, wider = list[Any](), list(map(_widest, first_state(method, inputs)))
     while members != wider:
         kinds["state"] = tuple_type(members := wider, method.parameters)
-        step, returned = compile_function(method.function, [kinds[name] for name in names])
-        pairs = list(zip(members, state_members(method, returned), strict=True))
-        if any(getattr(old, "ndim", 0) != getattr(new, "ndim", 0) for old, new in pairs):
-            raise WrongState(f"{place_of(method.function)}: {method.state_rule}.")
-        wider = [_widest(*pair) for pair in pairs]
+        step, returned = compile_function(method.function, [writable(kinds[name]) for name in names])
+        new = state_members(method, returned, method.function)
+        _check_axes(method, members, [getattr(kind, "ndim", 0) for kind in new])
+        wider = list(map(_widest, members, new))
     others = [RNG_ARGUMENT if name == "rng" else Argument(RECORD, kinds[name]) for name in names if name != "state"]
     fetch, state_class = fetcher((*others, Argument(RECORD, inputs[-1].kind))), kinds["state"].instance_class
-    place, taken, count = (*names, "state").index("state"), int("state" in names), len(others)
+    place, taken, last = (*names, "state").index("state"), int("state" in names), len(others)
     blank = _blanks(members)
 
     def kernel(job_words: Words, outcome: Words) -> None:
         job = load_sweeps(job_words)
-        given = fetch(job.sources, job.sources, as_rng(job.streams), 0.0)
-        first = _as_tuple(given[count])
+        given = copied(fetch(job.sources, job.sources, as_rng(job.streams), 0.0))  # for this chain to write to
+        first = _as_tuple(given[last])
         state, wait, out = _like(first, blank(first)), job.burn_in + job.thin, job.draws
         for _ in range(job.burn_in + job.thin * job.kept):
             if job.interrupt[0]:
                 outcome[0] = INTERRUPTED
                 return
-            new = step(*(given[:place] + (state_class(*state),)[:taken] + given[place:count]))
+            new = step(*(given[:place] + (state_class(*state),)[:taken] + given[place:last]))
             state, wait = _like(_as_tuple(new), state), wait - 1
             if not wait:
                 _keep(state, job.targets, out, job.draws_apart)

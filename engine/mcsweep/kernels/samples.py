@@ -10,6 +10,7 @@ from mcsweep.declare.answers import ABSENT
 from mcsweep.kernels.draws import ROUNDING, describe_1, jitter_of, select, write_draws, write_limits
 from mcsweep.native.intrinsics import Floats, address_of, at, stack, words
 from mcsweep.native.routines import address_of_routine, inline, routine
+from mcsweep.random.maths import normal_quantile, normal_tail
 
 
 @routine
@@ -73,10 +74,43 @@ def refine(
 
 
 @routine
+def _write_accelerated(
+    draws: Floats, count: int, centre: float, acceleration: float, levels: Floats, level_count: int, rows: Floats
+) -> None:
+    """BCa limits, as estimators.bootstrap defines them. They do not exist if all the draws lie to one side."""
+    below = 0
+    for i in range(count):
+        below += (draws[i] < centre) + (draws[i] <= centre)
+    bias = normal_quantile(below / (2 * count))
+    for i in range(level_count):
+        row = at(rows, i * FIELDS)
+        for field, sign in ((LOWER, 1.0), (UPPER, -1.0)):
+            z = bias + sign * normal_quantile((1 - levels[i]) / 2)
+            share = normal_tail(-bias - z / max(1 - acceleration * z, 0.0))
+            position = min(max(share * (count + 1), 1.0), count) if abs(bias + acceleration) < math.inf else 1.0
+            above = select(draws, count, min(int(position), count - 1))
+            low = select(draws, min(int(position) + 1, count), int(position) - 1)
+            row[field] = (
+                low
+                if position == int(position) or math.isinf(low)
+                else low + (position - int(position)) * (above - low)
+            )
+        if not abs(bias + acceleration) < math.inf:
+            row[ESTIMATE], row[SE], row[LOWER], row[UPPER], row[STATUS] = (
+                math.nan,
+                math.nan,
+                math.nan,
+                math.nan,
+                UNDEFINED,
+            )
+
+
+@routine
 def write_sample(
     draws: Floats,
     count: int,
     centre: float,
+    acceleration: float,
     median: int,
     shortest: int,
     chains: int,
@@ -89,3 +123,5 @@ def write_sample(
     place[0], own_jitter[0] = address_of(rows), jitter_of(jitter)
     write_draws(address_of_routine(describe_1), draws, count, 1, 1, chains, levels, level_count, place, own_jitter)
     refine(draws, count, centre, median, shortest, levels, level_count, rows)
+    if acceleration != ABSENT and rows[STATUS] == OK:
+        _write_accelerated(draws, count, centre, acceleration, levels, level_count, rows)

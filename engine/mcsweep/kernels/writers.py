@@ -23,7 +23,7 @@ from mcsweep.native.packing import ARRAY_DATA, ARRAY_SHAPE, size_of
 from mcsweep.native.routines import inline, routine
 
 VALUE, SE, LAW, SCALE, DF, P_VALUE, LOWER, UPPER = range(ESTIMATE_SIZE := len(Estimate._fields))
-VALUES, CENTRE, BY_MEDIAN, SHORTEST, CHAINS = range(len(Draws._fields))
+VALUES, CENTRE, BY_MEDIAN, SHORTEST, CHAINS, ACCELERATION = range(len(Draws._fields))
 AS_ESTIMATE, AS_DRAWS, AS_TRUTH, AS_STATE = range(ESTIMATE_SIZE, ESTIMATE_SIZE + 4)
 FIELD_NAMES = ("an estimate", "an se", "", "a scale", "a df", "a p_value", "a lower limit", "an upper limit")
 FIELD_NAMES += ("an array", "draws", "a truth", "a start")  # type: ignore[assignment]
@@ -176,8 +176,19 @@ def _write_columns(
                 buffer[i] = floats_at(first_draw + i * stride)[0]
             centre = _item(value, form, CENTRE, 0, j) if declared else ABSENT
             own = at(rows, (target[ROWS + j] + first) * FIELDS)
+            acceleration = _item(value, form, ACCELERATION, 0, j) if declared else ABSENT
             write_sample(
-                floats(buffer), size, centre, by_median, shortest, chains, jitter, at(levels, first), count, own
+                floats(buffer),
+                size,
+                centre,
+                acceleration,
+                by_median,
+                shortest,
+                chains,
+                jitter,
+                at(levels, first),
+                count,
+                own,
             )
     keep_alive(buffer)
 

@@ -4,9 +4,11 @@ An array starts as a formula for its elements, so that an expression is one loop
 once it gets a name, or would be read more than once.
 """
 
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -53,7 +55,7 @@ class Array:
 
 
 class Selection(NamedTuple):
-    """y[mask], whose length differs between lanes: the whole vector, and which of its items count."""
+    """y[mask], whose length differs between lanes: the whole array, and which of its items or rows count."""
 
     values: Array
     chosen: Array
@@ -85,8 +87,15 @@ def shape_of(x: Any) -> Index:
     return x.shape if isinstance(x, Array) else ()
 
 
+def counted(size: Any) -> Array | None:
+    """The mask whose true items this number counts, if it is known to."""
+    return getattr(size, "counts", None)
+
+
 def same(a: Scalar, b: Scalar) -> bool:
     """Whether two sizes are known to be equal."""
+    if counted(a) and counted(b):
+        return counted(a) is counted(b)
     return a is b or (not isinstance(a, Number) and not isinstance(b, Number) and a == b)
 
 
@@ -108,7 +117,9 @@ def sizes(c: Context, shape: Any) -> Index:
     found = tuple(map(c.agreed, leaves([shape])))
     for size in found:
         if kind_of(size) != INT:
-            raise Refusal("a size is not a whole number", "Annotate a setting that is one: `n: int`.")
+            raise Refusal(
+                "a size is not a whole number", "Annotate a setting as `n: int`, or give labels .astype(int)."
+            )
         c.fail(size < 0, ValueError("a size cannot be negative"))
     return found
 
@@ -296,14 +307,29 @@ def spread_exactly(c: Context, x: Any, shape: Index) -> Callable[[Index], Scalar
     return spread(c, x, shape)
 
 
+def _only_if(c: Context, function: Callable[..., Scalar], kind: Kind, is_chosen: Scalar, *numbers: Scalar) -> Scalar:
+    """So that an item that is not selected can neither raise nor draw."""
+    emit, outer, result = c.emit, c.emit.mask, c.emit.variable(kind, True)
+    emit.set(result, 0)
+    with emit.branch(emit.any(is_chosen)):
+        emit.mask = outer & emit.cast(is_chosen, BOOL, varying=True)
+        emit.set(result, function(*numbers))
+    emit.mask = outer
+    return emit.get(result)
+
+
 def elementwise(c: Context, function: Callable[..., Scalar], *operands: Any, kind: Kind | None = None) -> Any:
     """By default the result has the latest of the operands' kinds."""
     operands = tuple(as_array(c, x) for x in operands)
     if masks := {x.chosen for x in operands if isinstance(x, Selection)}:
         if len(masks) > 1 or any(isinstance(x, Array) for x in operands):
             raise Refusal("it combines arrays whose length varies", "Select last, as in (a * b)[mask].sum().")
-        whole = (x.values if isinstance(x, Selection) else x for x in operands)
-        return Selection(elementwise(c, function, *whole, kind=kind), masks.pop())
+        chosen, whole = masks.pop(), [x.values if isinstance(x, Selection) else x for x in operands]
+        if any(len(shape_of(x)) not in (0, chosen.ndim) for x in whole):
+            raise Refusal("it computes with some rows of a matrix", "Select last, as in (X @ beta)[mask].")
+        kind = max(map(kind_in, whole)) if kind is None else kind
+        values = elementwise(c, partial(_only_if, c, function, kind), chosen, *whole, kind=kind)
+        return Selection(replace(values, varying=True), chosen)
     if not any(isinstance(x, Array) for x in operands):
         return function(*operands)
     shape = broadcast(c, map(shape_of, operands))
@@ -315,6 +341,8 @@ def reduce(c: Context, step: Callable[..., Scalar], start: Scalar, x: Any, axis:
     """`total = step(total, item)` along an axis, or along all of them."""
     emit, x = c.emit, as_array(c, x)
     x, chosen = x if isinstance(x, Selection) else (x, True)
+    if chosen is not True and (chosen.ndim != x.ndim or axis not in (None, 0)):
+        raise Refusal("it sums some rows of a matrix", "Multiply by the mask, as in mask @ X.")
     shape, kind = shape_of(x), max(kind_of(start), kind_in(x) if kind_of(start) != BOOL else BOOL)
     axes = range(len(shape)) if axis is None else [range(len(shape))[one] for one in np.atleast_1d(axis)]
     kept = [one for one in range(len(shape)) if one not in axes]
@@ -334,6 +362,12 @@ def reduce(c: Context, step: Callable[..., Scalar], start: Scalar, x: Any, axis:
 
 def matmul(c: Context, a: Any, b: Any) -> Any:
     emit, a, b = c.emit, as_array(c, a), as_array(c, b)
+    if isinstance(a, Selection) and a.values.ndim > a.chosen.ndim and isinstance(b, Array):
+        return Selection(matmul(c, a.values, b), a.chosen)
+    if isinstance(a, Selection) and isinstance(b, Selection):
+        return reduce(
+            c, operator.add, 0, elementwise(c, operator.mul, a, b, kind=max(a.values.kind, b.values.kind, INT)), None
+        )
     if not all(isinstance(x, Array) and x.ndim <= 2 for x in (a, b)):
         raise Refusal("it takes a product of things other than whole vectors and matrices", "Use np.sum(a * b).")
     require_shape(c, a.shape[-1:], b.shape[:1], "the sizes of a matrix product do not match")

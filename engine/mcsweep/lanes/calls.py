@@ -36,9 +36,7 @@ def _is_fixed(values: Any) -> bool:
 
 
 def _name_of(function: Any) -> str:
-    module = (getattr(function, "__module__", None) or "").partition(".")[0].lstrip("_")
-    prefix = {"numpy": "np.", "builtins": "", "operator": "", "": ""}.get(module, f"{module}.")
-    return prefix + getattr(function, "__name__", type(function).__name__)
+    return getattr(function, "__name__", type(function).__name__)
 
 
 class Caller:
@@ -57,7 +55,7 @@ class Caller:
             if any(isinstance(x, Number | Array) for x in arrays.leaves(arguments)):
                 raise Refusal("it puts a value in an exception", "Give the exception a constant message.")
             return function(*arguments)
-        if isinstance(function, type) and hasattr(function, "_fields"):
+        if (isinstance(function, type) and hasattr(function, "_fields")) or _name_of(function) == "_replace":
             return function(*arguments, **keywords)
         if compile_it := library.find(function) or variates.find(function):
             try:
@@ -141,6 +139,8 @@ class _Frame:
         code, owner, enclosed, _ = self._closure
         if name in code.co_freevars:
             return enclosed[code.co_freevars.index(name)]
+        if name not in owner.__globals__ and not hasattr(builtins, name):
+            raise Refusal(f"{name} is not defined", "Check its spelling.")
         return owner.__globals__[name] if name in owner.__globals__ else getattr(builtins, name)
 
     def _tuple(self, *items: Any) -> tuple[Any, ...]:
@@ -194,7 +194,9 @@ class _Frame:
                 arrays.put(c, target.items, (trip,), value)
 
     def _unknown(self) -> None:
-        raise Refusal("it uses a part of Python that lanes lack", "")
+        raise Refusal(
+            "it uses a part of Python that lanes lack", "Use variables, tuples and arrays, and return the new state."
+        )
 
 
 def compile_call(c: Context, function: Any, arguments: dict[str, Any]) -> Any:

@@ -7,7 +7,7 @@ from numba import types
 
 from mcsweep.columns import ROWS
 from mcsweep.declare.declarations import arguments_of
-from mcsweep.errors import WrongState
+from mcsweep.errors import WrongResult
 from mcsweep.lanes import arrays, cells
 from mcsweep.lanes.arrays import READ_ONLY, Array, Storage
 from mcsweep.lanes.calls import compile_call
@@ -47,14 +47,15 @@ class Input(NamedTuple):
     known: Any = ANY  # of a method's setting: its text, None, False for numbers, or a tuple of these
 
 
-def _load(c: Context, words: Scalar, kind: Any, is_constant: bool, known: Any = ANY) -> Any:
+def _load(c: Context, path: tuple[Any, ...], words: Scalar, kind: Any, is_constant: bool, known: Any = ANY) -> Any:
     """Each lane's packed value. A cell's arrays and whole numbers are held once, for all its lanes."""
     emit = c.emit
     if isinstance(kind, types.BaseTuple):
         starts = np.cumsum([0, *map(size_of, kind)]).tolist()
         stated = known if isinstance(known, tuple) else [ANY] * len(kind)
         members = [
-            _load(c, words + 8 * at, own, is_constant, x) for at, own, x in zip(starts, kind, stated, strict=False)
+            _load(c, (*path, at), words + 8 * at, own, is_constant, x)
+            for at, own, x in zip(starts, kind, stated, strict=False)
         ]
         return record(*kind.fields)(*members) if hasattr(kind, "fields") else tuple(members)
     if known is None or kind == types.none:
@@ -72,7 +73,10 @@ def _load(c: Context, words: Scalar, kind: Any, is_constant: bool, known: Any = 
     shape, strides = tuple(map(c.agreed, sizes[: kind.ndim])), sizes[kind.ndim :]
     data, *strides = map(c.agreed, [data, *strides]) if is_constant else [data, *strides]
     source = Array(shape, KINDS[dtype.kind], False, True, Storage(None), address=data, strides=tuple(strides))
-    out = arrays.empty(c, shape, source.kind, not is_constant, Storage(None, lock=READ_ONLY))
+    site = "input", *path
+    storage = Storage(None, lock=READ_ONLY) if is_constant else Storage(site, hoisted_from=site)
+    out = arrays.empty(c, shape, source.kind, not is_constant, storage)
+    out.fixed = ("stays", site) not in c.facts  # a chain may write to its own copy of the data
     arrays.fill(c, out, lambda index: emit.load(arrays.address_of(source, index), dtype))
     return out
 
@@ -109,7 +113,9 @@ def _write(c: Context, step: Any, names: tuple[str, ...], inputs: tuple[Input, .
     emit.set(c.free, job.memory)
     c.end = job.memory_end
     given = {
-        one.name: _load(c, job.sources + 8 * emit.load(job.sources + 8 * width * row, np.int64, row=True), *one[1:])
+        one.name: _load(
+            c, (row,), job.sources + 8 * emit.load(job.sources + 8 * width * row, np.int64, row=True), *one[1:]
+        )
         for row, one in enumerate(inputs)
     }
     given["rng"] = Stream(c, [emit.load(job.streams + 8 * width * i, np.int64, row=True) for i in range(STREAM_WORDS)])
@@ -132,7 +138,7 @@ def _write(c: Context, step: Any, names: tuple[str, ...], inputs: tuple[Input, .
             new = _members(compile_call(c, step, {name: given[name] for name in arguments_of(step)}), len(names))
             new = tuple(arrays.as_array(c, x) for x in new) if isinstance(new, tuple) else ()
             if [len(arrays.shape_of(x)) for x in new] != [len(arrays.shape_of(x)) for x in first]:
-                raise WrongState
+                raise WrongResult([len(arrays.shape_of(x)) for x in new])
             cells.set_together(c, state, new)
             emit.set(wait, emit.get(wait) - 1)
             with emit.branch(emit.get(wait) < 1):

@@ -28,7 +28,7 @@ class Failure(NamedTuple):
     message: str
 
     def exception(self) -> BaseException:
-        return type(self.name, (self.base,), {"__str__": lambda _: self.message})()
+        return type(self.name, (self.base,), {"__str__": lambda _: self.message, "__module__": "builtins"})()
 
 
 class Context:

@@ -20,7 +20,7 @@ class Slice(NamedTuple):
 
 def _position(c: Context, i: Scalar, size: Scalar) -> Scalar:
     if kind_of(i) in (BOOL, FLOAT):
-        raise Refusal("an index is not an integer", "Start labels as integers, or use int().")
+        raise Refusal("an index is not an integer", "Start labels as integers, or use .astype(int).")
     if c.is_trusted:
         return i
     i = c.emit.select(i < 0, i + size, i)
@@ -86,15 +86,15 @@ def _is_mask(part: Any) -> bool:
 def _mask_in(c: Context, array: Array, parts: list[Any]) -> Array | None:
     """Which items a mask takes, or a slice of a vector whose ends differ between lanes."""
     (first, *rest), size = parts, array.shape[0]
-    if _is_mask(first) and not rest:
-        arrays.require_shape(c, first.shape, array.shape, MASK_SHAPE, IndexError)
+    if _is_mask(first) and all(isinstance(part, Slice) and all(end is None for end in part) for part in rest):
+        arrays.require_shape(c, first.shape, array.shape[: first.ndim], MASK_SHAPE, IndexError)
         return first
     is_moving = isinstance(first, Slice) and any(varies(end) and not end.fixed for end in first)
     if is_moving and not rest and first.step is None:
         start, stop, _ = _ends(c, first, size)
         return arrays.lazy(c, (size,), lambda i: (i[0] >= start) & (i[0] < stop), BOOL, start, stop)
     if any(isinstance(part, Selection) or _is_mask(part) for part in parts):
-        raise Refusal("it selects rows by a mask", "Multiply by the mask, or use np.where(mask, a, b).")
+        raise Refusal("it gives a mask beside another index", "Multiply by the mask, or use np.where(mask, a, b).")
     return None
 
 
@@ -116,6 +116,13 @@ def _by_labels(c: Context, array: Array, parts: list[Any]) -> tuple[Array, Index
     return view, (*view.shape[:first], *shape, *view.shape[last:]), place_of
 
 
+def held(c: Context, mask: Array) -> Array:
+    """A mask that will not change while a selection uses it."""
+    mask = arrays.copy(c, mask) if mask.storage.is_written else mask
+    mask.storage.lock = mask.storage.lock or ("it changes a mask after using it", "Make a new mask.")
+    return mask
+
+
 def getitem(c: Context, whole: Any, index: Any) -> Any:
     if isinstance(whole, Selection):
         raise Refusal("it indexes y[mask], whose length varies", "Use np.where(mask, a, b).")
@@ -124,9 +131,7 @@ def getitem(c: Context, whole: Any, index: Any) -> Any:
         return sequence[slice(*index) if isinstance(index, Slice) else index]
     parts = _parts(c, array := as_array(c, whole), index)
     if chosen := _mask_in(c, array, parts):
-        chosen = arrays.copy(c, chosen) if chosen.storage.is_written else chosen
-        chosen.storage.lock = chosen.storage.lock or ("it changes a mask after using it", "Make a new mask.")
-        return Selection(arrays.copy(c, array), chosen)
+        return Selection(arrays.copy(c, array), held(c, chosen))
     if labels := [part for part in parts if isinstance(part, Array)]:
         view, shape, place_of = _by_labels(c, array, parts)
         numbers = [part for part in parts if isinstance(part, Number)]
@@ -144,15 +149,17 @@ def setitem(c: Context, array: Any, index: Any, value: Any) -> None:
         value = stored(c, arrays.copy(c, value))
     parts = [stored(c, arrays.copy(c, p)) if isinstance(p, Array) and array.storage in p.sources else p for p in parts]
     view, shape, place_of, chosen = array, array.shape, lambda index: index, _mask_in(c, array, parts)
-    if chosen and not isinstance(value, arrays.NUMBERS):
-        raise Refusal("it stores an array by a mask", "Use np.where(mask, new, old).")
+    if chosen and isinstance(value, Selection) and value.chosen is chosen and value.values.ndim == array.ndim:
+        value = stored(c, value.values)
+    elif chosen and not isinstance(value, arrays.NUMBERS):
+        raise Refusal("it stores an array by a mask", "Name the mask and use it on both sides, or use np.where.")
     if not chosen and any(isinstance(part, Array) for part in parts):
         view, shape, place_of = _by_labels(c, array, parts)
     elif not chosen:
         shape = (view := _view(c, array, parts)).shape
     values = arrays.spread_exactly(c, value, shape)
     with arrays.indices(c, shape) as at:
-        arrays.put(c, view, place_of(at), values(at), item(c, chosen, at) & mask if chosen else mask)
+        arrays.put(c, view, place_of(at), values(at), item(c, chosen, at[: chosen.ndim]) & mask if chosen else mask)
 
 
 def transpose(c: Context, x: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcsweep.errors import suggest
 from mcsweep.lanes import arrays, indexing, recipes
 from mcsweep.lanes.arrays import Array, List, Selection, as_array
 from mcsweep.lanes.context import Context, Refusal
@@ -15,15 +16,18 @@ from mcsweep.lanes.indexing import Slice
 from mcsweep.lanes.operations import KINDS_OF_TYPES, OPERATIONS, Operation, astype, compiles
 from mcsweep.lanes.variates import Stream
 from mcsweep.native.emitter import BOOL, FLOAT, INT, Number, Scalar, kind_of
+from mcsweep.numerics import sequences
 from mcsweep.random.generator import RngType
 
 MOST_UNROLLED, MOST_UNROLLED_IF_TRUSTED = 4, 16
 HINTS = {
-    "np.sort": "Sort the data once, in `statistics`.",
-    "np.median": "Take it once, in `statistics`.",
-    "np.linalg.lstsq": "Use np.linalg.solve(X.T @ X, X.T @ y), or fit once in `statistics`.",
-    "rng.choice": "Use mcsweep.categorical(rng, weights), or rng.integers.",
+    "sort": "Sort the data once, in `statistics`.",
+    "median": "Take it once, in `statistics`.",
+    "lstsq": "Use np.linalg.solve(X.T @ X, X.T @ y), or fit once in `statistics`.",
+    "choice": "Use mcsweep.categorical(rng, weights), or rng.integers.",
+    "rvs": "Draw from `rng`.",
     "print": "Remove it.",
+    **dict.fromkeys(["logpdf", "pdf", "logpmf", "pmf"], "Write out the density's formula."),
 }
 ARRAY_METHODS = {
     name: getattr(np, name)
@@ -37,7 +41,7 @@ class Method(NamedTuple):
 
 
 def find(function: Any) -> Operation | None:
-    if recipe := recipes.find(function):
+    if recipe := recipes.add_at if function == np.add.at else recipes.find(function):
         return lambda c, *arguments, **keywords: c.call(recipe, arguments, keywords)
     return OPERATIONS.get(function)
 
@@ -46,9 +50,11 @@ def find(function: Any) -> Operation | None:
 def _attribute(c: Context, x: Any, name: str) -> Any:
     if isinstance(x, Stream):
         if name not in Stream.METHODS:
-            raise Refusal(f"it calls rng.{name}", HINTS.get(f"rng.{name}", ""))
+            raise Refusal(f"it calls rng.{name}", HINTS.get(name, ""))
         return Method(RngType.methods[name], x)
     if not isinstance(x, Array | Selection | Number | np.ndarray | List):
+        if hasattr(x, "_fields") and not hasattr(x, name):
+            raise Refusal(f"there is no .{name}", suggest(name, x._fields))
         return getattr(x, name)
     if name in ARRAY_METHODS:
         return Method(ARRAY_METHODS[name], x)
@@ -59,8 +65,9 @@ def _attribute(c: Context, x: Any, name: str) -> Any:
 
 @compiles(np.shape)
 def _shape(c: Context, x: Any) -> tuple[Scalar, ...]:
-    x = as_array(c, x)
-    return (arrays.reduce(c, operator.add, 0, x.chosen, None),) if isinstance(x, Selection) else arrays.shape_of(x)
+    if not isinstance(x := as_array(c, x), Selection):
+        return arrays.shape_of(x)
+    return _sum(c, arrays.stored(c, x.chosen)), *x.values.shape[x.chosen.ndim :]
 
 
 @compiles(len)
@@ -78,6 +85,7 @@ compiles(np.reshape, np.ndarray.reshape)(indexing.reshape)
 compiles(np.ravel)(lambda c, x: indexing.reshape(c, x, -1))
 compiles(np.diagonal)(lambda c, x: indexing.diagonal(c, as_array(c, x)))
 compiles(np.arange)(indexing.arange)
+compiles(round)(lambda c, x: c.call(int, [c.call(np.rint, [x], {})], {}))
 
 
 @compiles(operator.getitem)
@@ -126,7 +134,7 @@ def _array(c: Context, x: Any, dtype: Any = None) -> Any:
     return arrays.elementwise(c, lambda item: item, x) if dtype is None else astype(c, x, dtype)
 
 
-@compiles(np.asarray)
+@compiles(np.asarray, sequences.as_array)
 def _asarray(c: Context, x: Any, dtype: Any = None) -> Any:
     x = as_array(c, x)
     return x if dtype is None or KINDS_OF_TYPES.get(dtype) == arrays.kind_in(x) else astype(c, x, dtype)
@@ -158,7 +166,20 @@ def _extreme(ufunc: Any, sign: int, c: Context, x: Any, axis: Any = None, *, kee
     return _reduction(OPERATIONS[ufunc], start, c, x, axis, keepdims=keepdims)
 
 
-compiles(np.sum)(partial(_reduction, lambda c, a, b: a + b, 0))
+@compiles(np.sum)
+def _sum(c: Context, x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    total = arrays.reduce(c, operator.add, 0, x, axis, keepdims)
+    if (
+        isinstance(x, Array)
+        and x.kind == BOOL
+        and x.ndim == 1
+        and isinstance(total, Number)
+        and not x.storage.is_written
+    ):
+        vars(total)["counts"] = x
+    return total
+
+
 compiles(np.prod)(partial(_reduction, OPERATIONS[operator.mul], 1))
 compiles(np.any)(partial(_reduction, OPERATIONS[np.logical_or], False))
 compiles(np.all)(partial(_reduction, OPERATIONS[np.logical_and], True))

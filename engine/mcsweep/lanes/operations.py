@@ -14,7 +14,7 @@ from mcsweep.lanes.arrays import NUMBERS, Array, as_array, elementwise
 from mcsweep.lanes.context import Context, Refusal
 from mcsweep.native import intrinsics
 from mcsweep.native.emitter import BOOL, COMPARISONS, FLOAT, INT, WORD, Kind, Number, Scalar, kind_of
-from mcsweep.random import elementary
+from mcsweep.numerics import elementary
 
 Operation = Callable[..., Any]  # of a Context, and then the function's own arguments
 OPERATIONS: dict[Any, Operation] = {}

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeAlias, get_args
 
 import numpy as np
 
-from mcsweep.errors import WrongState
+from mcsweep.errors import WrongResult
 from mcsweep.lanes.arrays import Array, Storage
 from mcsweep.lanes.calls import compile_call
 from mcsweep.lanes.context import Context, Failure, Refusal
@@ -18,8 +18,8 @@ LaneWords: TypeAlias = Annotated[Any, WORD]
 
 
 def _explained(error: Exception, c: Context) -> Exception:
-    if isinstance(error, WrongState):
-        return WrongState()
+    if isinstance(error, WrongResult):
+        return WrongResult(*error.args)
     reason = error.args if isinstance(error, Refusal) else (str(error).strip().partition("\n")[0][:200], "")
     refusal = Refusal(*reason)
     refusal.place = c.place

@@ -1,12 +1,11 @@
 """NumPy's and SciPy's functions that are written in terms of others, and so are compiled like a user's helpers."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from mcsweep.random import algebra, maths
+from mcsweep.numerics import algebra
 
 RECIPES: dict[str, Callable[..., Any]] = {}
 
@@ -46,9 +45,32 @@ recipe("numpy.diff")(lambda x: x[..., 1:] - x[..., :-1])
 recipe("numpy.norm")(lambda x: np.sqrt(np.sum(x * x)))
 recipe("scipy.expit")(lambda x: 1 / (1 + np.exp(-x)))
 recipe("scipy.logit")(lambda p: np.log(p / (1 - p)))
-recipe("scipy.gammaln")(lambda x: math.lgamma(x))
-recipe("scipy.ndtr")(lambda x: maths.normal_tail(-x))
-recipe("scipy.ndtri")(lambda p: maths.normal_quantile(p))
+recipe("numpy.tril")(lambda a, k=0: np.where(np.arange(len(a))[:, None] + k >= np.arange(a.shape[1]), a, False))
+recipe("numpy.triu")(lambda a, k=0: np.where(np.arange(len(a))[:, None] + k <= np.arange(a.shape[1]), a, False))
+recipe("numpy.diag_indices")(lambda n: (np.arange(n), np.arange(n)))
+recipe("numpy.append")(lambda a, b: np.concatenate((np.ravel(a), np.ravel(np.array([b])))))
+recipe("numpy.nansum")(lambda x, axis=None: np.sum(np.where(np.isnan(x), 0, x), axis))
+recipe("scipy.softmax")(lambda x, axis=None: np.exp(x - _log_sum_exp(x, axis, keepdims=axis is not None)))
+
+
+@recipe("scipy.logsumexp")
+def _log_sum_exp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    x = np.asarray(a)
+    top = np.max(x, axis, keepdims=True)
+    top = np.where(np.isfinite(top), top, 0.0)
+    return np.log(np.sum(np.exp(x - top), axis, keepdims=keepdims)) + np.sum(top, axis, keepdims=keepdims)
+
+
+@recipe("numpy.searchsorted")
+def _place_among(a: Any, v: Any, side: str = "left") -> Any:
+    values = v if np.ndim(v) == 0 else np.asarray(v)[..., None]
+    return np.sum(a < values if side == "left" else a <= values, -1)
+
+
+def add_at(totals: Any, labels: Any, values: Any) -> None:
+    each = np.full(labels.shape + totals.shape[1:], values)
+    for i in range(len(labels)):
+        totals[labels[i]] += each[i]
 
 
 @recipe("numpy.logaddexp")
@@ -101,34 +123,12 @@ def _concatenate(parts: Any) -> Any:
     return out
 
 
-@recipe("numpy.cholesky")
-def _cholesky(a: Any) -> Any:
-    factor = algebra.factorise(a)
-    for i in range(len(a)):
-        factor[i, i] = 1 / factor[i, i]
-        factor[i, i + 1 :] = 0.0
-    return factor
+_cholesky = recipe("numpy.cholesky")(algebra.cholesky)
 
 
 @recipe("numpy.solve")
 def _solve(a: Any, b: Any) -> Any:
-    """Gaussian elimination. Each lane brings its own largest pivot up."""
-    size = len(a)
-    if a.shape[1] != size or len(b) != size:
-        raise ValueError("solve needs a square matrix, with a row for each of the right-hand side's")
-    upper, x = np.array(a, float), np.array(b, float)
-    for k in range(size):
-        for i in range(k + 1, size):
-            if abs(upper[i, k]) > abs(upper[k, k]):
-                upper[k], upper[i], x[k], x[i] = upper[i].copy(), upper[k].copy(), np.copy(x[i]), np.copy(x[k])
-        if upper[k, k] == 0:
-            raise np.linalg.LinAlgError("Singular matrix")
-        for i in range(k + 1, size):
-            ratio = upper[i, k] / upper[k, k]
-            for j in range(k + 1, size):
-                upper[i, j] -= ratio * upper[k, j]
-            x[i] = x[i] - ratio * x[k]
-    return _substitute(upper, x, False)
+    return algebra.eliminate(a, b) if np.ndim(b) > 1 else algebra.eliminate(a, np.asarray(b)[:, None])[:, 0]
 
 
 def _substitute(a: Any, x: Any, lower: bool) -> Any:
@@ -153,6 +153,18 @@ def _solve_triangular(a: Any, b: Any, trans: Any = 0, lower: bool = False, check
 def _solve_by_factor(factor: Any, b: Any) -> Any:
     lower = factor[0] if factor[1] else factor[0].T
     return _solve_triangular(lower.T, _solve_triangular(lower, b, lower=True))
+
+
+@recipe("numpy.slogdet")
+def _signed_log_determinant(a: Any) -> Any:
+    upper, sign = algebra.triangulate(a, np.zeros((len(a), 0)))
+    return sign * np.prod(np.sign(np.diagonal(upper))), np.sum(np.log(np.abs(np.diagonal(upper))))
+
+
+@recipe("numpy.det")
+def _determinant(a: Any) -> Any:
+    upper, sign = algebra.triangulate(a, np.zeros((len(a), 0)))
+    return sign * np.prod(np.diagonal(upper))
 
 
 recipe("numpy.inv")(lambda a: _solve(a, np.eye(len(a))))

@@ -51,3 +51,7 @@ def _options(inlined: bool) -> dict[str, Any]:
 
 
 OPTIONS, INLINE_OPTIONS = _options(inlined=False), _options(inlined=True)
+
+
+def checked_inline(function: Any) -> Any:
+    return njit(function, **INLINE_OPTIONS)

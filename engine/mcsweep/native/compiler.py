@@ -8,7 +8,7 @@ from llvmlite.ir import MDValue
 from numba.core import bytecode, codegen, compiler, ir, typed_passes, untyped_passes
 from numba.core.compiler_machinery import register_pass
 
-from mcsweep.native.rewrites import RewritingCalls, RewritingReturns
+from mcsweep.native.rewrites import Pasting, RewritingCalls, RewritingReturns
 from mcsweep.native.unwinding import UnwindingLower, unwinding_in_numba
 
 # Numba tells functions of one name apart by a serial number. Code cached by two processes must not share numbers.
@@ -73,6 +73,7 @@ def options(lower: type[TunedLower], inlined: bool, replacing: dict[type, list[t
             (manager,) = super().define_pipelines()
             manager.passes = [(ours, text) for step, text in manager.passes for ours in replacing.get(step, [step])]
             manager.add_pass_after(RewritingReturns, untyped_passes.IRProcessing)
+            manager.add_pass_after(Pasting, RewritingReturns)
             manager.add_pass_after(RewritingCalls, untyped_passes.InlineClosureLikes)
             manager.finalize()
             return [manager]

@@ -1,17 +1,21 @@
 """Numba's account of code that it cannot compile, cut down to the user's line, the reason and the way out."""
 
+import dis
+import itertools
 import linecache
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+AS_PLAIN = "To run it as plain Python, declare it with compiled=False."
 ONE_KIND = "Return the same kind of result on every path, or mcsweep.undefined."
-SCIPY = "Compiled code has mcsweep.t_quantile, mcsweep.t_tail and their like, and a prepare= hook may call SciPy."
-FLOATS_ONLY = "@ and np.dot take floats only: call .astype(np.float64) first."
+SCIPY = "Compiled code has scipy.special, mcsweep.t_quantile, mcsweep.t_tail and their like, and a prepare= hook may call SciPy."
 READ_ONLY = "What replicates share is read-only: work on a .copy()."
 WRITES = "it changes an array in place"
 ADDS_BOOLEANS = "it adds two booleans, which in NumPy is `or`"
+
+CHANGING = r"Cannot unify (?=.*array).* for '(?P<name>[^\W\d]\w*)"
 
 # The first pattern that matches gives the reason and a hint.
 REASONS = (
@@ -33,8 +37,6 @@ REASONS = (
     (WRITES, WRITES, READ_ONLY),
     (ADDS_BOOLEANS, ADDS_BOOLEANS, "To count, write int(a) + int(b)."),
     (r">>> (empty\(float64.*)", "a size is not a whole number", "Annotate a setting that is one: `n: int`."),
-    (r">>> (\w*stack|concatenate)\(list", r"\1 takes no list", "Give it a tuple: (a, b) in place of [a, b]."),
-    (r">>> (?:dot|matmul|_impl)(\(.*array\((int|bool).*)", r"there is no product of \1", FLOATS_ONLY),
     (r">>> (.*)", r"there is no \1", ""),
     (r"(?m)^(?!Failed in nopython|- Resolution failure)\s*(\S.*?)(?:\. Raised from .*)?$", r"\1", ""),
 )
@@ -44,13 +46,33 @@ def place_of(function: Any) -> str:
     return f"{function.__code__.co_filename}, line {function.__code__.co_firstlineno}"
 
 
-def explain(function: Any, error: Exception, files: Iterable[str]) -> str:
-    """`files` hold the user's code: the function and its helpers."""
+def _first_constant(functions: Iterable[Any], name: str) -> str | None:
+    """The place where this variable is first given a constant, as Numba would write it."""
+    for function in functions:
+        for before, here in itertools.pairwise(dis.get_instructions(function)):
+            if (
+                before.opname.startswith(("LOAD_CONST", "LOAD_SMALL"))
+                and here.opname.startswith("STORE")
+                and here.argval == name
+            ):
+                return f'File "{function.__code__.co_filename}", line {here.positions and here.positions.lineno}'
+    return None
+
+
+def explain(function: Any, error: Exception, own: Sequence[Any]) -> str:
+    """`own` is the user's code: the function and its helpers."""
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).strip() or type(error).__name__
     reason, hint = next(
         ((found.expand(reason), hint) for sign, reason, hint in REASONS if (found := re.search(sign, text))), (text, "")
     )
-    known, place, source = {Path(file).resolve(): file for file in files}, place_of(function), " "
+    known, place, source = (
+        {Path(one.__code__.co_filename).resolve(): one.__code__.co_filename for one in own},
+        place_of(function),
+        " ",
+    )
+    if (changing := re.search(CHANGING, text)) and (first := _first_constant(own, changing["name"])):
+        reason, text = f"{changing['name']} starts as a constant here, and later becomes an array", first
+        hint = f"Start it with its later shape, as in {changing['name']} = np.zeros(p)."
     for quoted, line, bare, number in re.findall(
         r'File "([^"]+)", line (\d+)|(?:from|call at|" at) (.+) \((\d+)\)', text
     ):
@@ -59,5 +81,5 @@ def explain(function: Any, error: Exception, files: Iterable[str]) -> str:
             shown = linecache.getline(file, int(line or number)).strip()
             place, source = f"{file}, line {line or number}", f"\n    {shown}\n" if shown else " "
             break
-    advice = f"{hint} To run it as plain Python, declare it with compiled=False.".strip()
+    advice = f"{hint} {AS_PLAIN}".strip()
     return f"{place}: Numba cannot compile {function.__name__}: {reason[:200].rstrip('.:')}.{source}{advice}"

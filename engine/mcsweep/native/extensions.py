@@ -40,3 +40,9 @@ def anywhere(function: Callable[..., Any]) -> Any:
     """A plain Python function that compiled code can call too."""
     compile_as(function, wraps(function)(lambda *_, **__: function))
     return function
+
+
+def takes_functions(function: Callable[..., Any]) -> Any:
+    """As `anywhere`, but its body is pasted into its caller's, so that it can be given a closure."""
+    vars(function)["is_pasted"] = True
+    return anywhere(function)

@@ -25,6 +25,11 @@ from mcsweep.native.explanations import explain, place_of
 from mcsweep.native.read_only import frozen
 from mcsweep.native.routines import by_type
 
+STAND_INS: list[
+    Callable[[Any], Any]
+] = []  # each gives what compiled code calls in place of a library's function, or None
+HOLDERS = ("mcsweep", "scipy", "scipy.special", "scipy.optimize")  # the modules whose members may have stand-ins
+
 
 def compile_function(
     function: Callable[..., Any], argument_types: Sequence[Any], variants: tuple[str, ...] | None = None
@@ -36,7 +41,7 @@ def compile_function(
     """
     cpu_target.target_context.refresh()
     given = tuple(argument_types)
-    own = tuple(kind.copy(readonly=False, layout="C") if isinstance(kind, types.Array) else kind for kind in given)
+    own = tuple(map(writable, given))
     for kinds in dict.fromkeys([given, own]):
         for nan_is_undefined in (False, True):
             copier = _Copier(package_of(function))
@@ -51,20 +56,25 @@ def compile_function(
                 failure = error
             if variants is None or "unify return type" not in str(failure):
                 break
-    raise InputError(explain(function, failure, [original.__code__.co_filename for original in users])) from failure
+    raise InputError(explain(function, failure, users)) from failure
+
+
+def writable(kind: Any) -> Any:
+    """The type that `copied` gives a value."""
+    return kind.copy(readonly=False, layout="C") if isinstance(kind, types.Array) else kind
 
 
 def _on_copies(compiled: Any) -> Any:
-    return njit(lambda *values: compiled(*_copied(values)), **compiler.INLINE_OPTIONS)
+    return njit(lambda *values: compiled(*copied(values)), **compiler.INLINE_OPTIONS)
 
 
 @by_type
-def _copied(values: Any) -> Any:
+def copied(values: Any) -> Any:
     if not len(values):
         return lambda values: ()
     if isinstance(values[0], types.Array):
-        return lambda values: (values[0].copy(),) + _copied(values[1:])  # noqa: RUF005
-    return lambda values: (values[0],) + _copied(values[1:])  # noqa: RUF005
+        return lambda values: (values[0].copy(),) + copied(values[1:])  # noqa: RUF005
+    return lambda values: (values[0],) + copied(values[1:])  # noqa: RUF005
 
 
 def _is_unseeded(value: Any) -> bool:
@@ -117,7 +127,7 @@ class _Copier:
             value = value.function
         if isinstance(value, Dispatcher) and is_users(value.py_func, self.package):
             return self.function(value.py_func)
-        if isinstance(value, ModuleType) and (is_users(value, self.package) or value.__name__ == "mcsweep"):
+        if isinstance(value, ModuleType) and (is_users(value, self.package) or value.__name__ in HOLDERS):
             return _StandIn(value.__name__)
         if isinstance(value, DUFunc) and is_users(value._dispatcher.py_func, self.package):
             return vectorize(self.function(value._dispatcher.py_func).py_func)
@@ -128,7 +138,8 @@ class _Copier:
                 cpu_target.typing_context.resolve_value_type(value)
             except ValueError:  # Numba has no overload for it
                 return self.function(value)
-        return frozen(value)
+        stand_in = next(filter(None, (find(value) for find in STAND_INS)), None)
+        return frozen(value) if stand_in is None else stand_in
 
 
 class _StandIn(ModuleType):

@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypeAlias
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.extending import intrinsic
 
 FLOATS, WORDS = types.CPointer(types.float64), types.CPointer(types.int64)
@@ -13,6 +14,7 @@ Floats: TypeAlias = Annotated[Any, FLOATS]
 Words: TypeAlias = Annotated[Any, WORDS]
 
 I32, I64, I128, DOUBLE = ir.IntType(32), ir.IntType(64), ir.IntType(128), ir.DoubleType()
+with_item = tuple_setitem  # a tuple of one type, with an item replaced
 
 
 def instruction(signature: Any) -> Callable[[Callable[..., Any]], Any]:

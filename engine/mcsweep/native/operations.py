@@ -132,7 +132,10 @@ def _inlined(function: Function) -> Any:
 
 
 class Rules:
-    """A table of rules by function. A rule takes the function and the types of its arguments, and may return None."""
+    """A table of rules by function. A rule takes the function and the types of its arguments, and may return None.
+
+    Later rules come first.
+    """
 
     def __init__(self) -> None:
         self._rules: dict[Any, list[Function]] = {}
@@ -140,7 +143,7 @@ class Rules:
     def __call__(self, *functions: Any) -> Callable[[Function], Function]:
         def register(rule: Function) -> Function:
             for function in functions:
-                self._rules.setdefault(function, []).append(cache(rule))
+                self._rules.setdefault(function, []).insert(0, cache(rule))
             return rule
 
         return register

@@ -22,6 +22,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 from numba.np.numpy_support import as_dtype
 
+from mcsweep.declare.fits import Fit
 from mcsweep.native.intrinsics import I64
 from mcsweep.native.routines import numba_type
 
@@ -32,6 +33,8 @@ ARRAY_DATA, ARRAY_SHAPE = 4, 5  # among an array's words, which end with its sha
 @cache
 def record(*fields: str) -> Any:
     """The one named tuple with these fields. Its name lists them, so cached code finds it without the user's class."""
+    if fields == Fit._fields:
+        return Fit
     made: Any = namedtuple("record", fields, module=__name__)  # type: ignore[misc]
     made.__name__ = made.__qualname__ = "record:" + ",".join(fields)
     return made

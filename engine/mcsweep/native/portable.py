@@ -22,11 +22,12 @@ def portable(body: Callable[..., Any]) -> Any:
     def function(*args: Any, **keywords: Any) -> Any:
         given = signature.bind(*args, **keywords)
         given.apply_defaults()
-        kinds = tuple_type(map(type_of, given.args))
+        values = tuple(map(_coded, given.args))
+        kinds = tuple_type(map(type_of, values))
         compiled, kept = _compiled(body, kinds), list[Any]()
         returned = compiled.code.metadata
         result = np.zeros(size_of(returned), np.int64)
-        compiled(np.array(to_words(kinds, given.args, kept), np.int64), result)
+        compiled(np.array(to_words(kinds, values, kept), np.int64), result)
         value = reader(returned)(result.tolist(), 0)
         for offset in owner_offsets(returned):
             _release(int(result[offset]))
@@ -36,6 +37,14 @@ def portable(body: Callable[..., Any]) -> Any:
     vars(function).update(__signature__=signature, compiled_body=body)
     compile_as(function, wraps(body)(lambda *_, **__: body))
     return function
+
+
+def _coded(value: Any) -> Any:
+    """A table of mixed types becomes floats, and labels that are text become numbers."""
+    if isinstance(value, str | tuple | None) or (array := np.asarray(value)).dtype.kind not in "OUS":
+        return value
+    is_text = array.ndim == 1 and all(isinstance(item, str | bytes) for item in array)
+    return np.unique(array, return_inverse=True)[1] if is_text else array.astype(float)
 
 
 @cache

@@ -9,6 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from mcsweep.declare.answers import Draws, Estimate, centre, named_centre, real
+from mcsweep.declare.fits import Fit, as_estimate
 from mcsweep.native.extensions import anywhere, compile_as
 from mcsweep.native.packing import cast, shareable
 
@@ -68,6 +69,10 @@ compile_as(real, _real)
 compile_as(centre, _centre)
 
 
+def is_fit(kind: Any) -> bool:
+    return getattr(kind, "fields", None) == Fit._fields
+
+
 def members_of(kind: Any) -> list[Any]:
     return list(kind) if isinstance(kind, types.BaseTuple) else [kind]
 
@@ -86,6 +91,9 @@ def results_in(kind: Any, variants: tuple[str, ...], variant: str, path: tuple[A
         )
     elif isinstance(kind, types.DictType) and variants:
         yield from results_in(kind.value_type, variants, variant, (*path, variant))
+    elif is_fit(kind):
+        members = [kind[0], kind[1], types.float64, types.float64, kind[3], *[types.float64] * 3]
+        yield Piece(path, types.Optional(shareable(types.BaseTuple.from_types(members, Estimate))))
     elif getattr(kind, "fields", None) in RESULT_CLASSES:
         yield Piece(path, types.Optional(shareable(kind)))
     elif isinstance(kind, types.BaseTuple):
@@ -129,6 +137,11 @@ def _pick(context: Any, builder: Any, value: Any, kind: Any, path: tuple[Any, ..
         return context.make_optional_value(builder, target.type, _pick(context, builder, value, kind, (), target.type))
     if isinstance(kind, NUMBERS):
         return context.cast(builder, value, kind, target)
+    if is_fit(kind) and not is_fit(target):
+        members = [kind[0], kind[1], *target.types[2:4], kind[3], *target.types[5:]]
+        return context.compile_internal(
+            builder, as_estimate, types.BaseTuple.from_types(members, Estimate)(kind), [value]
+        )
     if isinstance(kind, types.List) or shareable(kind) != target:
         return context.compile_internal(builder, lambda value: real(value), real_type(kind)(kind), [value])
     context.nrt.incref(builder, target, value := cast(context, builder, value, kind, target))

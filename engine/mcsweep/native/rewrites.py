@@ -1,5 +1,6 @@
 """What NumPy users write and Numba lacks, rewritten before a function is typed."""
 
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
@@ -7,32 +8,15 @@ import numpy as np
 from numba import types
 from numba.core import cgutils, ir
 from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.inline_closurecall import inline_closure_call
 from numba.core.ir_utils import build_definitions, get_definition, guard
-from numba.extending import intrinsic, overload, register_jitable
+from numba.core.postproc import PostProcessor
+from numba.extending import intrinsic, overload
 
+from mcsweep.declare.source import is_builtin
 
-@register_jitable(error_model="numpy")
-def _mean(a: Any, axis: Any = None) -> Any:
-    if axis is None:
-        return a.mean()
-    return a.sum(axis=axis % a.ndim) / a.shape[axis]
-
-
-@register_jitable(error_model="numpy")
-def _var(a: Any, axis: Any = None, ddof: int = 0) -> Any:
-    if axis is None:
-        return np.sum((a - a.mean()) ** 2) / max(a.size - ddof, 0)
-    deviations = a - np.expand_dims(_mean(a, axis), axis)
-    return (deviations**2).sum(axis=axis % a.ndim) / max(a.shape[axis] - ddof, 0)
-
-
-@register_jitable(error_model="numpy")
-def _std(a: Any, axis: Any = None, ddof: int = 0) -> Any:
-    return np.sqrt(_var(a, axis, ddof))
-
-
+TAKE_TUPLES = (np.array, np.asarray, np.concatenate, np.hstack, np.vstack, np.column_stack, np.stack)
 DTYPES = {float: np.float64, int: np.int64, bool: np.bool_}
-WITH_OPTIONS = {"mean": _mean, "var": _var, "std": _std}
 
 
 @intrinsic
@@ -79,18 +63,6 @@ def _calls(assignments: dict[str, Any]) -> list[Any]:
     return [a.value for a in assignments.values() if isinstance(a.value, ir.Expr) and a.value.op == "call"]
 
 
-def _allow_options(function: Any, assignments: dict[str, Any]) -> None:
-    """`axis` and `ddof` for mean, var and std, as functions of NumPy and as methods."""
-    for call in _calls(assignments):
-        callee = assignments.get(call.func.name)
-        name = getattr(callee.value, "_kws", {}).get("attr") if callee else None
-        if callee and name in WITH_OPTIONS:
-            holder = constant(function, callee.value.value)
-            arguments = list(call.args) if holder is np else [callee.value.value, *call.args]
-            if (holder is np or not isinstance(holder, ModuleType)) and len(arguments) + len(call.kws) > 1:
-                callee.value, call.args = ir.Global(name, WITH_OPTIONS[name], callee.loc), arguments
-
-
 def _allow_pythons_types(function: Any, assignments: dict[str, Any]) -> None:
     """`float`, `int` and `bool` as the dtype of an array."""
     for call in _calls(assignments):
@@ -101,6 +73,26 @@ def _allow_pythons_types(function: Any, assignments: dict[str, Any]) -> None:
                 given = constant(function, argument)
                 if isinstance(given, type) and given in DTYPES and argument.is_temp:
                     assignments[argument.name].value = ir.Global(given.__name__, DTYPES[given], argument.loc)
+
+
+def _allow_lists(function: Any, assignments: dict[str, Any]) -> None:
+    """A list that is written out in a call of NumPy becomes a tuple, whose items may differ in type."""
+
+    def convert(variable: Any) -> None:
+        held = assignments.get(variable.name)
+        is_own = held and variable.is_temp and len(function._definitions[variable.name]) == 1
+        if held and is_own and isinstance(held.value, ir.Expr) and held.value.op == "build_list" and held.value.items:
+            for item in held.value.items:
+                convert(item)
+            held.value = ir.Expr.build_tuple(held.value.items, held.loc)
+
+    for call in _calls(assignments):
+        callee = assignments.get(call.func.name)
+        if call.args and any(constant(function, call.func) is taker for taker in TAKE_TUPLES):
+            convert(call.args[0])
+        elif callee and getattr(callee.value, "_kws", {}).get("attr") == "multivariate_normal":
+            for argument in [*call.args, *dict(call.kws).values()]:
+                convert(argument)
 
 
 def _is_nan(function: Any, variable: Any) -> bool:
@@ -180,6 +172,60 @@ class RewritingReturns(_Rewrite):
             _return_variants_as_tuples(function, variants)
 
 
+@register_pass(mutates_CFG=True, analysis_only=False)
+class Pasting(FunctionPass):
+    """Numba cannot pass a closure on, but can paste it where it is called. So what is given one is pasted first."""
+
+    _name = "mcsweep_pasting"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        code = state.func_ir
+        while found := next(_pasted_calls(code), None):
+            inline_closure_call(code, found[2].__globals__, *found)
+            code._definitions = build_definitions(code.blocks)
+            _spell_out_stars(code)
+            PostProcessor(code).run()
+        return True
+
+
+def _spell_out_stars(code: Any) -> None:
+    """Numba pastes no closure that is called as f(*items). Its own arguments say how many there are."""
+    for block in code.blocks.values():
+        for statement in list(block.find_insts(ir.Assign)):
+            call, loc = statement.value, statement.loc
+            is_starred = isinstance(call, ir.Expr) and call.op == "call" and call.vararg
+            if is_starred and getattr(closure := guard(get_definition, code, call.func), "op", "") == "make_function":
+                defaults = guard(get_definition, code, closure.defaults) if closure.defaults else None
+                count = closure.code.co_argcount - len(
+                    getattr(defaults, "items", None) or getattr(defaults, "value", ())
+                )
+                items = [block.scope.redefine("$item", loc) for _ in range(count - len(call.args))]
+                place = block.body.index(statement)
+                block.body[place:place] = [
+                    ir.Assign(ir.Expr.static_getitem(call.vararg, i, None, loc), item, loc)
+                    for i, item in enumerate(items)
+                ]
+                call.args, call.vararg = [*call.args, *items], None
+    code._definitions = build_definitions(code.blocks)
+
+
+def _pasted_calls(code: Any) -> Iterator[tuple[Any, int, Any]]:
+    for block in code.blocks.values():
+        for place, statement in enumerate(block.body):
+            call = statement.value if isinstance(statement, ir.Assign) else None
+            if (
+                isinstance(call, ir.Expr)
+                and call.op == "call"
+                and getattr(constant(code, call.func), "is_pasted", False)
+            ):
+                given = [guard(get_definition, code, argument) for argument in [*call.args, *dict(call.kws).values()]]
+                if any(isinstance(one, ir.Expr) and one.op == "make_function" and one.closure for one in given):
+                    yield block, place, constant(code, call.func)
+
+
 @register_pass(mutates_CFG=False, analysis_only=False)
 class RewritingCalls(_Rewrite):
     """It runs once comprehensions and inner functions are pasted in."""
@@ -187,6 +233,7 @@ class RewritingCalls(_Rewrite):
     _name = "mcsweep_rewriting_calls"
 
     def rewrite(self, function: Any, assignments: dict[str, Any], original: Any) -> None:
-        _allow_options(function, assignments)
         _allow_floats_in_text(function, assignments)
         _allow_pythons_types(function, assignments)
+        if not is_builtin(original):
+            _allow_lists(function, assignments)

@@ -89,9 +89,8 @@ class Special(Linked):
     def address(self) -> int:
         module = importlib.import_module("scipy.special.cython_special")
         for name, capsule in module.__pyx_capi__.items():  # a name has a prefix if it has variants for several types
-            if name.removeprefix("__pyx_fuse_").lstrip("0123456789") == self.name and '"double (double' in repr(
-                capsule
-            ):
+            is_real = f'"double ({"double, " * len(self.signature.args)}int' in repr(capsule)
+            if name.removeprefix("__pyx_fuse_").lstrip("0123456789_") == self.name and is_real:
                 return int(get_cython_function_address(module.__name__, name))
         raise ImportError(f"this SciPy has no compiled {self.name}")
 

@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from mcsweep.declare.fits import part_of
 from mcsweep.native.guards import OUT_OF_BOUNDS, WRONG_MASK, outside
 from mcsweep.native.operations import Rules, is_mask
 from mcsweep.native.overlap import apart
 from mcsweep.native.read_only import as_read_only, is_read_only, is_writable
+from mcsweep.native.returns import is_fit
 from mcsweep.native.routines import inline
 
 SUBSTITUTES = Rules()  # each gives a function with the arguments of the call
+FALLBACKS = Rules()  # under the key None, for any function that has no substitute, which comes before the types
 
 
 # A NaN in the data makes the result NaN
@@ -47,6 +50,11 @@ def _clip(_: Any, a: Any, a_min: Any, a_max: Any) -> Any:
 
 
 # Edge cases
+
+
+@SUBSTITUTES(operator.getitem)
+def _coefficient(_: Any, fit: Any, j: Any) -> Any:
+    return is_fit(fit) and part_of
 
 
 @SUBSTITUTES(np.histogram)

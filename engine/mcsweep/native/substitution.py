@@ -22,8 +22,9 @@ from mcsweep.native.operations import (
 )
 from mcsweep.native.provenance import python_numbers
 from mcsweep.native.read_only import is_writable, refuse_writes
+from mcsweep.native.returns import is_fit
 from mcsweep.native.rewrites import constant
-from mcsweep.native.substitutes import SUBSTITUTES
+from mcsweep.native.substitutes import FALLBACKS, SUBSTITUTES
 from mcsweep.native.widening import widen
 
 
@@ -37,9 +38,11 @@ class _Arithmetic(NamedTuple):
 def _substitute(function: Any, kinds: list[Any], keywords: dict[str, Any], python: tuple[bool, ...] = ()) -> Any:
     if arithmetic.ufunc_of(function) and not keywords:
         python = python or (False,) * len(kinds)
-        return arithmetic.substitute(function, tuple(map(present, kinds)), python)
-    named = {name: plain(kind) for name, kind in keywords.items()}
-    return next(SUBSTITUTES.apply(function, list(map(plain, kinds)), named), None)
+        if substitute := arithmetic.substitute(function, tuple(map(present, kinds)), python):
+            return substitute
+    named = {name: kind if isinstance(kind, types.BooleanLiteral) else plain(kind) for name, kind in keywords.items()}
+    found = next(SUBSTITUTES.apply(function, list(map(plain, kinds)), named), None)
+    return found or next(FALLBACKS.apply(None, [function, *map(plain, kinds)], named), None)
 
 
 class _SubstitutingContext:
@@ -50,6 +53,10 @@ class _SubstitutingContext:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._context, name)
+
+    def resolve_static_getitem(self, value: Any, index: Any) -> Any:
+        """A fit is indexed by its coefficients."""
+        return None if is_fit(value) else self._context.resolve_static_getitem(value, index)
 
     def resolve_function_type(self, callee: Any, kinds: Any, keywords: dict[str, Any]) -> Any:
         if isinstance(callee, _Arithmetic):

@@ -79,11 +79,11 @@ def _total(builder: Any, sums: Any) -> Any:
     return builder.extract_element(sums, I32(0))
 
 
-def summing(terms: Callable[..., list[Vector]], how_many: int) -> Any:
+def summing(terms: Callable[..., list[Vector]], how_many: int, padding: int | None = None) -> Any:
     """An intrinsic `sums(x, y, count, constants)` that totals each of `terms(x[i], y[i], *constants)`.
 
     There are eight partial sums, added in pairs at the end. Unless `count` is a multiple of 8, x and y are
-    padded with zeros.
+    padded with zeros or, if `padding` is given, with the constant in that place.
     """
     result = types.UniTuple(types.float64, how_many)
 
@@ -102,7 +102,11 @@ def summing(terms: Callable[..., list[Vector]], how_many: int) -> Any:
             accumulate(lambda pointer: builder.load(pointer, align=8), start)
         with builder.if_then(builder.icmp_signed("<", whole, count)):
             rest = _repeated(builder, INDICES, builder.trunc(builder.sub(count, whole), I32))
-            masking = I32(8), builder.icmp_signed("<", INDICES(list(range(WIDTH))), rest), VECTOR(None)
+            masking = (
+                I32(8),
+                builder.icmp_signed("<", INDICES(list(range(WIDTH))), rest),
+                VECTOR(None) if padding is None else constants[padding],
+            )
             accumulate(lambda pointer: call(builder, "llvm.masked.load.v8f64.p0", VECTOR, pointer, *masking), whole)
         return context.make_tuple(builder, result, [_total(builder, builder.load(total)) for total in totals])
 
@@ -155,3 +159,30 @@ def generating(step: Callable[..., Any], state_size: int) -> Any:
         return context.get_dummy_value()
 
     return intrinsic(lambda _, states, out, stride, rows: (types.none(WORDS, WORDS, types.int64, types.int64), emit))
+
+
+def ranking() -> Any:
+    """An intrinsic `rank(keys, count, first, out)`: the places in a stable order of the eight keys from `first` on."""
+    octet = ir.VectorType(I64, WIDTH)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        keys, count, first, out = args
+        own = builder.load(builder.bitcast(builder.gep(keys, [first]), octet.as_pointer()), align=8)
+        places, ranks = (
+            builder.add(_repeated(builder, octet, first), octet(list(range(WIDTH)))),
+            cgutils.alloca_once_value(builder, octet(None)),
+        )
+        beyond = builder.add(first, I64(WIDTH))
+        beyond = builder.select(builder.icmp_signed("<", beyond, count), beyond, count)
+        for start, stop, symbol in ((I64(0), first, "<="), (first, beyond, ""), (beyond, count, "<")):
+            with cgutils.for_range(builder, stop, start) as loop:
+                other = _repeated(builder, octet, builder.load(builder.gep(keys, [loop.index])))
+                precedes = builder.icmp_signed(symbol or "<", other, own)
+                if not symbol:
+                    is_earlier = builder.icmp_signed("<", _repeated(builder, octet, loop.index), places)
+                    precedes = builder.or_(precedes, builder.and_(is_earlier, builder.icmp_signed("==", other, own)))
+                builder.store(builder.add(builder.load(ranks), builder.zext(precedes, octet)), ranks)
+        builder.store(builder.load(ranks), builder.bitcast(out, octet.as_pointer()), align=8)
+        return context.get_dummy_value()
+
+    return intrinsic(lambda _, keys, count, first, out: (types.none(WORDS, types.int64, types.int64, WORDS), emit))

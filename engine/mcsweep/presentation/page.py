@@ -126,6 +126,7 @@ def _design(result: Any) -> dict[str, list[str]]:
     for method in study["methods"]:
         about = [method["name"] * (method["name"] != method["label"].partition("(")[0]), settings(method["settings"])]
         facts["Methods"].append(": ".join(filter(None, [method["label"], ", ".join(filter(None, about))])))
+    facts["Plain Python"] = [", ".join(study.get("plain", ()))]
     facts["Levels"] = [", ".join(map(percent, study["levels"]))]
     facts["Seed"] = [str(study["seed"])]
     unseeded = [method["label"] for method in study["methods"] if not method.get("repeatable", True)]

@@ -15,10 +15,10 @@ from mcsweep.presentation.selection import Choice, Selection
 from mcsweep.presentation.summaries import is_pooled
 from mcsweep.presentation.wording import percent
 from mcsweep.storage.arrays import as_floats
-from mcsweep.storage.design import CellKey, Series
+from mcsweep.storage.design import CellKey, Series, element, vector_of
 
 FIELDS = ["truth", "estimate", "lower", "upper"]
-MOST_CELLS, MOST_PANELS, ZIP_LINES = 12, 40, 250
+MOST_CELLS, MOST_PANELS, MOST_ELEMENTS, ZIP_LINES = 12, 40, 8, 250
 COVERS: dict[str, Any] = {"color": "#9DB9CE", "linewidth": 0.9}
 MISSES: dict[str, Any] = {"color": "#A63603", "linewidth": 1.3}
 NOMINAL: dict[str, Any] = GUIDE | {"linestyle": "--"}
@@ -28,21 +28,22 @@ RANK_GRID = np.linspace(0, 1, 51)
 Rows = dict[tuple[CellKey, str], np.ndarray]  # fields by replicates, with NaN where a replicate failed
 
 
-def _first_replicates(result: Any, shown: Selection, most: int, columns: list[str] = FIELDS) -> Rows:
+def _first_replicates(result: Any, shown: Selection, most: int, columns: list[str] = FIELDS, name: str = "") -> Rows:
     design = getattr(result, "design", None)
     if not design or design.summary_only:
         raise NothingToDraw("this figure needs each replicate's row. Run the study without --summary-only.")
-    if is_pooled(shown.parameter):
+    if is_pooled(name := name or shown.parameter):
         raise NothingToDraw(f"{shown.parameter} is pooled, and this figure is of one parameter's rows. Choose another.")
     most = min(most, design.replicates)
-    shown.notes.append(f"first {most:,} of {design.replicates:,} replicates" * (most < design.replicates))
+    if most < design.replicates and (note := f"first {most:,} of {design.replicates:,} replicates") not in shown.notes:
+        shown.notes.append(note)
     rows = {(cell, method): np.full((len(columns), most), np.nan) for cell in shown.cells for method in shown.methods}
     for part, table in result.parts(columns, set(shown.cells), most):
         fields, first = [as_floats(table[name]) for name in columns], 0
         for cell, start, stop in part.segments:
             series, end = design.series(cell, part.methods), min(stop, most)
             for place, one in enumerate(series if start < most else ()):
-                if (cell, one.method) in rows and one == Series(one.method, shown.parameter, shown.level):
+                if (cell, one.method) in rows and one == Series(one.method, name, shown.level):
                     own = slice(first + place, first + (end - start) * len(series), len(series))
                     rows[cell, one.method][:, start:end] = [field[own] for field in fields]
             first += (stop - start) * len(series)
@@ -195,16 +196,23 @@ def ranks(result: Any, **choice: Unpack[Choice]) -> Figure:
             raise
         raise NothingToDraw("ranks need a posterior, and a truth that is drawn afresh in each replicate.") from None
     shown.keep_cells(min(MOST_CELLS, MOST_PANELS // len(shown.methods)))
-    rows = _first_replicates(result, shown, 100_000, ["rank"])
-    figure, panels = _cells_by_methods(shown, f"Ranks of the true {shown.parameter}", sharex=True, sharey="row")
+    title, names = f"Ranks of the true {shown.parameter}", [shown.parameter]
+    if is_pooled(shown.parameter):
+        length = min(MOST_ELEMENTS, max(result.design.lengths[vector := vector_of(shown.parameter)]))
+        names = [element(vector, j) for j in range(length)]
+        shown.notes.append(f"a line for each of the first {length} elements")
+    by_name = [_first_replicates(result, shown, 100_000 // len(names), ["rank"], name) for name in names]
+    figure, panels = _cells_by_methods(shown, title, sharex=True, sharey="row")
     for axes, (cell, method) in panels:
-        own, (p,) = np.sort(rows[cell, method][np.isfinite(rows[cell, method])]), shown.values("rank_p", [cell], method)
-        if np.isnan(p):
+        samples = [np.sort(own[np.isfinite(own)]) for rows in by_name if np.isfinite(own := rows[cell, method]).any()]
+        if np.isnan(shown.values("rank_p", [cell], method)[0]) or not samples:
             canvas.say_empty(axes, "no test of ranks")
             continue
-        axes.fill_between(RANK_GRID, *uniform_band(len(own)), color=BAND["color"], linewidth=0)
+        axes.fill_between(RANK_GRID, *uniform_band(len(samples[0])), color=BAND["color"], linewidth=0)
         axes.axhline(0, **GUIDE)
-        axes.plot(RANK_GRID, np.r_[0, np.searchsorted(own, RANK_GRID[1:], "right") / len(own)] - RANK_GRID, **RANKS)
+        for sample in samples:
+            excess = np.r_[0, np.searchsorted(sample, RANK_GRID[1:], "right") / len(sample)] - RANK_GRID
+            axes.plot(RANK_GRID, excess, **RANKS | ({"linewidth": 0.6} if len(names) > 1 else {}))
         text = f"p = {shown.summary.figure('rank_p', shown.rows[cell, method])}"
         axes.text(0.02, 1, text, transform=axes.transAxes, va="top", fontsize=FONT - 1)
         axes.set(xlim=(0, 1), xticks=[0, 0.5, 1], ymargin=0.2)

@@ -33,7 +33,14 @@ class Binding:
         self._replicate = self._cell | {name: Port(name, Source.VALUE, key) for name, key in keys.items()}
         ports = self._ports(model.function, self._cell, model.name)
         self.model = Stage(
-            Role.MODEL, self._full.name, self._full, model.function, ports, (*model.data, *truths), None, model.compiled
+            Role.MODEL,
+            self._full.name,
+            self._full,
+            model.function,
+            ports,
+            (*model.data, *truths),
+            None,
+            model.compiled is not False,
         )
         self.statistics: dict[Function, Stage] = {}
         self.methods: dict[str, list[Stage]] = {}  # each one's stage, with any starts and check
@@ -99,7 +106,7 @@ class Binding:
             (),
             (entry.key,),
             needs,
-            method.compiled,
+            method.compiled is not False,
             entry.identity,
             entry,
         )

@@ -12,7 +12,7 @@ from mcsweep.study.study import Study
 
 
 class Program:
-    """Two things are known only once code has run, and execute.shapes settles them: which statistics can be compiled,
+    """Two things are known only once code has run, and execute.shapes settles them: which stages can be compiled,
     and the lengths of each cell's vectors.
     """
 
@@ -56,5 +56,6 @@ class Program:
             lengths=lengths,
             pool=study.pool,
             measures={name: code_of(measure.function) or "" for name, measure in study.measures.items()},
+            plain=sorted({str(stage) for stage in self.all_stages() if not stage.compiled}),
             model_repeatable=grid.model.repeatable,
         )

@@ -14,8 +14,8 @@ import numpy as np
 from mcsweep.native.intrinsics import fma
 from mcsweep.native.portable import portable
 from mcsweep.native.routines import inline, routine
-from mcsweep.random import algebra
-from mcsweep.random.elementary import exp, log, polynomial
+from mcsweep.numerics import algebra
+from mcsweep.numerics.elementary import exp, log, polynomial
 from mcsweep.random.maths import each
 
 # fmt: off
@@ -43,7 +43,7 @@ FAR, BEYOND_REACH, NEWTON_STEPS = 6.0, 40.0, 7
 
 
 @inline
-def _scaled_tail(x: float) -> float:
+def scaled_tail(x: float) -> float:
     """Q(x) exp(x^2 / 2), for x >= 0."""
     inverse = 1.0 / (x + 5.0)
     return polynomial(SCALED_TAIL, fma(-10.0, inverse, 1.0)) * inverse
@@ -54,7 +54,7 @@ def tail(x: float) -> float:
     """Q(x)."""
     size = min(abs(x), BEYOND_REACH)
     square = size * size
-    small = _scaled_tail(size) * exp(-0.5 * square) * (1.0 - 0.5 * fma(size, size, -square))
+    small = scaled_tail(size) * exp(-0.5 * square) * (1.0 - 0.5 * fma(size, size, -square))
     return 1.0 - small if x < 0 else small
 
 
@@ -67,10 +67,10 @@ def _depth(area: float) -> float:
 @routine
 def _far_out(u: float, a: float, b: float) -> float:
     """x - a."""
-    at_a, beyond = _scaled_tail(a), exp(-0.5 * (b - a) * (b + a)) * _scaled_tail(b)
+    at_a, beyond = scaled_tail(a), exp(-0.5 * (b - a) * (b + a)) * scaled_tail(b)
     wanted, excess = log(beyond / at_a + u * (1.0 - beyond / at_a)), 0.0
     for _ in range(NEWTON_STEPS):
-        here = _scaled_tail(a + excess)
+        here = scaled_tail(a + excess)
         excess += (log(here / at_a) - excess * (a + 0.5 * excess) - wanted) * here * ROOT_2_PI
     return excess
 

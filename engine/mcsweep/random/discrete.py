@@ -11,7 +11,7 @@ from numba import uint64
 
 from mcsweep.native.intrinsics import Words, count_ones, high_product
 from mcsweep.native.routines import inline, routine
-from mcsweep.random.elementary import exp, log
+from mcsweep.numerics.elementary import exp, log
 from mcsweep.random.streams import load_state, next_word, save_state, sfc64, unit
 
 LARGEST = 1e10  # beyond this, differences of log factorials lose the digits that the exact test needs

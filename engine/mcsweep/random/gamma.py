@@ -10,7 +10,7 @@ import numpy as np
 
 from mcsweep.native.intrinsics import Words
 from mcsweep.native.routines import inline, routine
-from mcsweep.random.elementary import exp, log
+from mcsweep.numerics.elementary import exp, log
 from mcsweep.random.normal import standard_normal
 from mcsweep.random.streams import next_word, unit
 

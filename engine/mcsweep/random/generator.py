@@ -9,8 +9,8 @@ from numba import types
 from mcsweep.native.extensions import Handle
 from mcsweep.native.intrinsics import Words, floats, pointer_cast, words
 from mcsweep.native.routines import by_type, inline
-from mcsweep.random import algebra, bulk, discrete
-from mcsweep.random.elementary import exp, log
+from mcsweep.numerics.elementary import exp, log
+from mcsweep.random import bulk, discrete
 from mcsweep.random.gamma import standard_beta
 from mcsweep.random.gamma import standard_gamma as draw_gamma
 from mcsweep.random.normal import standard_normal as draw_normal
@@ -26,13 +26,13 @@ as_rng = pointer_cast(RNG)
 Size = Any  # None, a number or a tuple
 
 
-def _absent(argument: Any) -> bool:
+def is_absent(argument: Any) -> bool:
     return isinstance(argument, types.NoneType | types.Omitted)
 
 
 @by_type
 def _shape(a: Any, b: Any, size: Any) -> Any:
-    if not _absent(size):
+    if not is_absent(size):
         return lambda a, b, size: size
     return lambda a, b, size: np.broadcast_shapes(np.shape(a), np.shape(b))
 
@@ -51,7 +51,7 @@ def _item(value: Any, i: Any) -> Any:
     return lambda value, i: value
 
 
-def _elementwise(draw: Callable[..., Any], dtype: Any = np.float64, fill: Any = None) -> Any:
+def elementwise(draw: Callable[..., Any], dtype: Any = np.float64, fill: Any = None) -> Any:
     """Extend `draw(stream, a, b)` to arrays and sizes, as NumPy does. `fill` draws many with one a and b."""
     draw = inline(draw)
 
@@ -70,14 +70,14 @@ def _elementwise(draw: Callable[..., Any], dtype: Any = np.float64, fill: Any = 
     def choose(rng: Any, a: Any, b: Any, size: Any) -> Any:
         if isinstance(a, types.Array) or isinstance(b, types.Array):
             return each
-        return (lambda rng, a, b, size: draw(words(rng), a, b)) if _absent(size) else alike if fill else each
+        return (lambda rng, a, b, size: draw(words(rng), a, b)) if is_absent(size) else alike if fill else each
 
     vars(choose).update(draw=draw, kind=np.dtype(dtype).kind)  # for lanes
     return by_type(choose)
 
 
 @inline
-def _checked_scale(scale: float) -> float:
+def checked_scale(scale: float) -> float:
     if scale < 0:
         raise ValueError("a scale cannot be negative")
     return scale
@@ -100,7 +100,7 @@ def _rescale(out: Any, shift: float, scale: float) -> None:
 @inline
 def _fill_normal(stream: Words, loc: float, scale: float, out: Any) -> None:
     bulk.fill_normals(stream, floats(out), out.size)
-    _rescale(out, loc, _checked_scale(scale))
+    _rescale(out, loc, checked_scale(scale))
 
 
 @inline
@@ -147,7 +147,7 @@ def _fill_uniform(stream: Words, low: float, high: float, out: Any) -> None:
 
 @inline
 def _fill_exponential(stream: Words, scale: float, _: float, out: Any) -> None:
-    values, factor = floats(out), -_checked_scale(scale)
+    values, factor = floats(out), -checked_scale(scale)
     bulk.fill_uniforms(stream, values, out.size)
     for i in range(out.size):
         values[i] = factor * log(values[i])
@@ -161,21 +161,19 @@ def _fill_weibull(stream: Words, a: float, _: float, out: Any) -> None:
         values[i] = exp(power * log(values[i]))
 
 
-_uniform = _elementwise(lambda s, low, high: low + _width(low, high) * unit(next_word(s)), fill=_fill_uniform)
-_normal = _elementwise(lambda s, loc, scale: loc + _checked_scale(scale) * draw_normal(s), fill=_fill_normal)
-_lognormal = _elementwise(lambda s, mean, sigma: exp(mean + _checked_scale(sigma) * draw_normal(s)))
-_exponential = _elementwise(
-    lambda s, scale, _: -_checked_scale(scale) * log(unit(next_word(s))), fill=_fill_exponential
-)
-_gamma = _elementwise(lambda s, shape, scale: _checked_scale(scale) * draw_gamma(s, shape))
-_chisquare = _elementwise(lambda s, df, _: 2 * draw_gamma(s, _positive(df) / 2))
-_t = _elementwise(lambda s, df, _: draw_normal(s) * np.sqrt(_positive(df) / 2 / draw_gamma(s, df / 2)))
-_beta = _elementwise(lambda s, a, b: standard_beta(s, _positive(a), _positive(b)))
-_wald = _elementwise(lambda s, mean, scale: _draw_wald(s, mean, scale))
-_weibull = _elementwise(lambda s, a, _: exp(log(-log(unit(next_word(s)))) / _positive(a)), fill=_fill_weibull)
-_binomial = _elementwise(lambda s, n, p: discrete.binomial(s, n, p), np.int64)
-_poisson = _elementwise(lambda s, lam, _: discrete.poisson(s, lam), np.int64)
-_integers = _elementwise(lambda s, low, high: _draw_integer(s, low, high), np.int64, _fill_integers)
+_uniform = elementwise(lambda s, low, high: low + _width(low, high) * unit(next_word(s)), fill=_fill_uniform)
+_normal = elementwise(lambda s, loc, scale: loc + checked_scale(scale) * draw_normal(s), fill=_fill_normal)
+_lognormal = elementwise(lambda s, mean, sigma: exp(mean + checked_scale(sigma) * draw_normal(s)))
+_exponential = elementwise(lambda s, scale, _: -checked_scale(scale) * log(unit(next_word(s))), fill=_fill_exponential)
+_gamma = elementwise(lambda s, shape, scale: checked_scale(scale) * draw_gamma(s, shape))
+_chisquare = elementwise(lambda s, df, _: 2 * draw_gamma(s, _positive(df) / 2))
+_t = elementwise(lambda s, df, _: draw_normal(s) * np.sqrt(_positive(df) / 2 / draw_gamma(s, df / 2)))
+_beta = elementwise(lambda s, a, b: standard_beta(s, _positive(a), _positive(b)))
+_wald = elementwise(lambda s, mean, scale: _draw_wald(s, mean, scale))
+_weibull = elementwise(lambda s, a, _: exp(log(-log(unit(next_word(s)))) / _positive(a)), fill=_fill_weibull)
+_binomial = elementwise(lambda s, n, p: discrete.binomial(s, n, p), np.int64)
+_poisson = elementwise(lambda s, lam, _: discrete.poisson(s, lam), np.int64)
+_integers = elementwise(lambda s, low, high: _draw_integer(s, low, high), np.int64, _fill_integers)
 
 
 @RngType.method
@@ -241,23 +239,6 @@ def beta(rng: Any, a: Any, b: Any, size: Size = None) -> Any:
 @RngType.method
 def wald(rng: Any, mean: Any, scale: Any, size: Size = None) -> Any:
     return _wald(rng, mean, scale, size)
-
-
-@RngType.method
-def dirichlet(rng: Any, alpha: Any) -> Any:
-    shapes = np.asarray(alpha)
-    if not np.all(shapes > 0):
-        raise ValueError("a dirichlet's alpha must all be above 0")
-    logs = np.log(rng.standard_gamma(shapes + 1)) + np.log(rng.random(len(shapes))) / shapes  # small ones underflow
-    weights = np.exp(logs - np.max(logs))
-    return weights / np.sum(weights)
-
-
-@RngType.method
-def multivariate_normal(rng: Any, mean: Any, cov: Any) -> Any:
-    if len(mean) != len(cov):
-        raise ValueError("multivariate_normal needs a row of cov for each mean")
-    return np.asarray(mean) + algebra.times_root(algebra.square_root(np.asarray(cov)), rng.standard_normal(len(cov)))
 
 
 @RngType.method
@@ -333,12 +314,12 @@ def _indices(rng: Any, population: Any, count: Any, replace: Any, p: Any) -> Any
     def weighted(rng: Any, population: int, count: int, replace: bool, p: Any) -> Any:
         return _weighted(words(rng), population, count, replace, np.asarray(p, np.float64))
 
-    return equally_likely if _absent(p) else weighted
+    return equally_likely if is_absent(p) else weighted
 
 
 @by_type
 def _choose(rng: Any, population: Any, size: Any, replace: Any, p: Any) -> Any:
-    if _absent(size):
+    if is_absent(size):
         return lambda rng, population, size, replace, p: _indices(rng, population, 1, True, p)[0]
     if isinstance(size, types.Integer):
         return lambda rng, population, size, replace, p: _indices(rng, population, size, replace, p)

@@ -7,7 +7,7 @@ from numba import types
 
 from mcsweep.native.extensions import anywhere, compile_as
 from mcsweep.native.routines import Special, by_type
-from mcsweep.random import elementary
+from mcsweep.numerics import elementary
 
 ndtr = Special(__name__, "ndtr", 1)
 ndtri = Special(__name__, "ndtri", 1)

@@ -13,7 +13,7 @@ from numba import uint64
 
 from mcsweep.native.intrinsics import Words, as_bits, as_float
 from mcsweep.native.routines import inline, routine
-from mcsweep.random.elementary import ONE, exp, log
+from mcsweep.numerics.elementary import ONE, exp, log
 from mcsweep.random.streams import next_word, unit
 
 LAYERS = 2048

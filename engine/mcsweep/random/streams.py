@@ -7,7 +7,7 @@ from numba import uint64
 from mcsweep.native.intrinsics import Words, as_float
 from mcsweep.native.routines import inline, routine
 from mcsweep.native.vectors import generating
-from mcsweep.random.elementary import ONE
+from mcsweep.numerics.elementary import ONE
 
 STREAM_WORDS = KEY_WORDS = 4
 

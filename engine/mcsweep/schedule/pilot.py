@@ -11,8 +11,9 @@ from mcsweep.errors import InputError, UserCodeError, WrongShape
 from mcsweep.execute.batch import Batch
 from mcsweep.execute.compiling import lanes_for
 from mcsweep.execute.executor import Executor
+from mcsweep.execute.kinds_of_code import REPLICATES_TRIED
 from mcsweep.execute.own_measures import with_own_measures
-from mcsweep.execute.shapes import CELLS_TRIED, REPLICATES_TRIED
+from mcsweep.execute.shapes import CELLS_TRIED
 from mcsweep.kernels.driver import TILE
 from mcsweep.machine import ALWAYS_FITS, require_memory
 from mcsweep.native.explanations import place_of

@@ -79,6 +79,7 @@ class Design:
     pool: list[str] = field(default_factory=list)
     measures: dict[str, str] = field(default_factory=dict)  # the user's, each with a digest of its code
     model_repeatable: bool = True
+    plain: list[str] = field(default_factory=list)  # the stages that ran as plain Python. The others were compiled
 
     def to_json(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -142,6 +143,9 @@ class Design:
             yield from self._cell_changes(new)
         for old in self.methods:
             yield from _method_changes(old, new.by_label.get(old.label))
+        known = {f"the model {self.model}", *(f"the method {label}" for label in self.by_label)}
+        for stage in sorted(known & {*new.plain} - {*self.plain}):
+            yield f"{stage} was compiled and is now plain Python"
         if not self.model_repeatable and new.by_label.keys() - self.by_label.keys():
             yield f"{self.model} cannot repeat, so a new method would not see the data that the others saw"
 

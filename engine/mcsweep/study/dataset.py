@@ -8,9 +8,11 @@ import numpy as np
 from mcsweep.declare.declarations import ENGINE_ARGUMENTS
 from mcsweep.declare.settings import Setting, is_list, show
 from mcsweep.errors import InputError, located
-from mcsweep.inputs import number_types, read_columns
+from mcsweep.inputs import number_types, read_columns, read_mixed
+from mcsweep.inputs.values import is_text
 from mcsweep.messages import count
 from mcsweep.storage.arrays import as_floats
+from mcsweep.study.formulas import columns_in, matrices
 from mcsweep.study.spec import Spec, all_values, check_keys, listed, one_value
 
 FIT_KEYS = ("seed", "level", "chains")
@@ -28,8 +30,10 @@ class Dataset(NamedTuple):
 
 def read_dataset(table: dict[str, Any], data: Any, spec: Spec, asked: list[str], reduced: bool) -> Dataset:
     """`asked` is what the methods take. The residuals are wanted only if one of them has the data `reduced`."""
+    if "formula" in table:
+        return _by_formula(table, data, spec, asked, reduced)
     roles = [name for name in dict.fromkeys(["y", "x", *asked]) if name not in (*ENGINE_ARGUMENTS, *REGRESSION_KEYS)]
-    check_keys(table, ["file", *REGRESSION_KEYS, *roles], elsewhere=FIT_KEYS)
+    check_keys(table, ["file", "formula", *REGRESSION_KEYS, *roles], elsewhere=FIT_KEYS)
     if "y" not in table and ("y" in asked or "x" in table or not table.keys() & set(roles)):
         raise InputError('y is missing. Name the column to analyse: y = "wing_length".')
     if "x" in table and "intercept" not in table:
@@ -44,20 +48,17 @@ def read_dataset(table: dict[str, Any], data: Any, spec: Spec, asked: list[str],
     source, given = table.get("file") if data is None else data, {role: table[role] for role in roles if role in table}
     if source is None and all(is_list(value) or hasattr(value, "__array__") for value in given.values()):
         source, given = given, {role: role for role in given}  # the arrays themselves, in place of their names
-    if source is None:
-        raise InputError('file is missing. Add file = "data.csv", or give --data FILE.')
-    matrices = [role for role, value in given.items() if is_list(value) and role not in ("x", "y")]
-    names = {role: Setting(role, str).checked(name) for role, name in given.items() if role not in matrices}
-    stacks = {role: all_values(given, Setting(role, str)) for role in matrices}
+    stacked = [role for role, value in given.items() if is_list(value) and role not in ("x", "y")]
+    names = {role: Setting(role, str).checked(name) for role, name in given.items() if role not in stacked}
+    stacks = {role: all_values(given, Setting(role, str)) for role in stacked}
     used = [*names.values(), *covariates]
     if len(set(used)) < len(used):
         raise InputError(f"one column has two roles among {', '.join(used)}. Use each column once.")
-    is_path = isinstance(source, str) or hasattr(source, "__fspath__")
-    place, source = str(source) if is_path else "the data", spec.folder / source if is_path and data is None else source
+    file, source = _source(source, spec if data is None else None)
     read = read_columns(source, numbers=[*used, *(name for stack in stacks.values() for name in stack)])
     others = [name for role, name in names.items() if role not in ("x", "y")]
     kinds = number_types(source, others) if others else {}
-    with located(place):
+    with located(file or "the data"):
         columns, dropped = _complete_rows({name: as_floats(read[name]) for name in read.column_names})
         values: dict[str, np.ndarray] = {
             role: columns[name].astype(kinds.get(name, float), copy=False) for role, name in names.items()
@@ -77,13 +78,53 @@ def read_dataset(table: dict[str, Any], data: Any, spec: Spec, asked: list[str],
             residuals = _residualised(columns, names["x"], names["y"], covariates, intercept)
     regression = {"intercept": intercept, "covariates": covariates} if "x" in names else {}
     description = {
-        "file": place if is_path else None,
+        "file": file,
         "columns": names | stacks,
         **regression,
         "rows": rows,
         "rows_left_out": dropped,
     }
     return Dataset(values, residuals, flat_priors, description)
+
+
+def _source(source: Any, spec: Spec | None) -> tuple[str | None, Any]:
+    """The file's name, if it is one, and what to read. A fit's own file is relative to the fit."""
+    if source is None:
+        raise InputError('file is missing. Add file = "data.csv", or give --data FILE.')
+    is_path = isinstance(source, str) or hasattr(source, "__fspath__")
+    return str(source) if is_path else None, spec.folder / source if is_path and spec else source
+
+
+def _by_formula(table: dict[str, Any], data: Any, spec: Spec, asked: list[str], reduced: bool) -> Dataset:
+    """Any other column that a method asks for may hold labels, which are numbered in order."""
+    formula, roles = one_value(table, Setting("formula", str)), [name for name in asked if name not in ENGINE_ARGUMENTS]
+    for key in table.keys() & {"x", "X", "y", *REGRESSION_KEYS}:
+        raise InputError(f"{key} = {show(table[key])} has no effect beside a formula, which gives X and y. Remove one.")
+    if reduced:
+        raise InputError("a formula is for methods that take X and y, such as ols. For the others, name x and y.")
+    check_keys(table, ["file", "formula", *roles], elsewhere=FIT_KEYS)
+    names, terms = {role: one_value(table, Setting(role, str)) for role in roles if role in table}, columns_in(formula)
+    file, source = _source(table.get("file") if data is None else data, spec if data is None else None)
+    read = read_mixed(source, [*terms, *names.values()])
+    with located(file or "the data"):
+        if (rows := (complete := read.drop_null()).num_rows) < 2:
+            raise InputError(f"{count(rows, 'complete row')} ({read.num_rows - rows:,} left out) are too few.")
+        columns = {
+            name: np.array(complete[name].to_pylist() if is_text(complete[name].type) else complete[name])
+            for name in read.column_names
+        }
+        X, y, coefficients = matrices(formula, {name: columns[name] for name in terms})
+    values = {
+        role: np.unique(own, return_inverse=True)[1] if (own := columns[name]).dtype.kind == "U" else own
+        for role, name in names.items()
+    }
+    description = {
+        "file": file,
+        "columns": {"formula": formula} | names,
+        "rows": rows,
+        "rows_left_out": read.num_rows - rows,
+    }
+    return Dataset({"X": X, "y": y} | values, (), 0, description | {"coefficients": coefficients})
 
 
 def _complete_rows(columns: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], int]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from mcsweep.declare.declarations import CHAIN_SETTINGS, ENGINE_ARGUMENTS, TRUE, Method, Model
+from mcsweep.declare.declarations import CHAIN_SETTINGS, ENGINE_ARGUMENTS, STEP_ARGUMENTS, TRUE, Method, Model
 from mcsweep.declare.settings import REQUIRED, Setting, is_list, plain, show
 from mcsweep.declare.source import code_of
 from mcsweep.errors import InputError, located, suggest
@@ -131,12 +131,13 @@ def _own_settings(method: Method, table: dict[str, Any], grid: Grid, fitting: bo
             )
         own[name] = replace(setting, name=key).typed_by(listed(table[key]) if key in table else [])
     check_keys(table, ["use", *(setting.name for setting in own.values())], elsewhere=(*TOP_KEYS, "chains"))
+    from_the_engine = ENGINE_ARGUMENTS + STEP_ARGUMENTS * bool(method.sweep)
     for name, setting in own.items():
         if setting.name not in table and setting.default is REQUIRED:
             other = (
                 "Or name its column in [data]."
                 if fitting
-                else f"Or rename it. {suggest(name, [*supplied, *ENGINE_ARGUMENTS])}"
+                else f"Or rename it. {suggest(name, [*supplied, *from_the_engine])}"
             )
             raise InputError(
                 f"{method.name} needs {setting.name}, which the data do not give. Set it in this table. {other}"

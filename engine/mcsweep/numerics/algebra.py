@@ -1,4 +1,4 @@
-"""Small symmetric matrices, by Cholesky's method. Only their lower triangles are read."""
+"""Small matrices, in loops that serve lanes too. Of a symmetric one, only the lower triangle is read."""
 
 from typing import Any
 
@@ -74,11 +74,63 @@ def square_root(cov: Any) -> Any:
 
 
 @portable
-def times_root(root: Any, z: Any) -> Any:
-    out = np.empty(len(z))
-    for i in range(len(z)):
-        total = 0.0
-        for k in range(i + 1):
-            total += root[i, k] * z[k]
-        out[i] = total
-    return out
+def correlated(root: Any, mean: Any, z: Any) -> Any:
+    """mean + root z, for each row of z, in place."""
+    for row in range(len(z)):
+        for i in range(len(root) - 1, -1, -1):
+            total = 0.0
+            for k in range(i + 1):
+                total += root[i, k] * z[row, k]
+            z[row, i] = mean[i] + total
+    return z
+
+
+@portable
+def triangulate(a: Any, b: Any) -> tuple[Any, float]:
+    """Gaussian elimination on a and b side by side, with each column's largest pivot, and the sign of its swaps."""
+    size, width = len(a), len(a) + b.shape[1]
+    if a.shape[1] != size or len(b) != size:
+        raise np.linalg.LinAlgError("the matrix must be square, with a row for each of any right-hand side's")
+    both, sign = np.empty((size, width)), 1.0
+    for i in range(size):
+        for j in range(size):
+            both[i, j] = a[i, j]
+        for j in range(size, width):
+            both[i, j] = b[i, j - size]
+    for k in range(size):
+        best = k
+        for i in range(k + 1, size):
+            best = i if abs(both[i, k]) > abs(both[best, k]) else best
+        for j in range(k, width):
+            both[k, j], both[best, j] = both[best, j], both[k, j]
+        sign = sign if best == k else -sign
+        for i in range(k + 1, size):
+            ratio = both[i, k] / both[k, k] if both[i, k] != 0 else 0.0
+            for j in range(k + 1, width):
+                both[i, j] -= ratio * both[k, j]
+    return both, sign
+
+
+@portable
+def eliminate(a: Any, b: Any) -> Any:
+    """a^-1 b, for a matrix b."""
+    size, both, x = len(a), triangulate(a, b)[0], np.empty(b.shape)
+    for i in range(size - 1, -1, -1):
+        if both[i, i] == 0:
+            raise np.linalg.LinAlgError("Singular matrix")
+        for j in range(size, size + b.shape[1]):
+            left = both[i, j]
+            for k in range(i + 1, size):
+                left -= both[i, k] * x[k, j - size]
+            x[i, j - size] = left / both[i, i]
+    return x
+
+
+@portable
+def cholesky(a: Any) -> Any:
+    factor = factorise(a)
+    for i in range(len(a)):
+        factor[i, i] = 1 / factor[i, i]
+        for j in range(i + 1, len(a)):
+            factor[i, j] = 0.0
+    return factor

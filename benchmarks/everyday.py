@@ -1,0 +1,151 @@
+"""Studies in everyday NumPy. Each is a model and a method, timed in mcsweep and as the same source under `njit`.
+
+A model returns its two arrays of data and its truth. A method returns an estimate and its standard error.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Everyday(NamedTuple):
+    model: Callable[..., Any]
+    method: Callable[..., Any]
+    n: int
+    replicates: int
+
+
+def two_samples(rng, n):
+    return rng.normal(0.0, 1.0, n), rng.normal(0.5, 2.0, n), 0.5
+
+
+def welch(rng, x, y):
+    n = len(x)
+    return y.mean() - x.mean(), np.sqrt((np.var(x) + np.var(y)) / (n - 1))
+
+
+def heavy_tails(rng, n):
+    return rng.standard_t(3.0, n), rng.standard_t(3.0, n) + 0.5, 0.5
+
+
+def trimmed_means(rng, x, y):
+    n, g = len(x), len(x) // 5
+    a, b = np.sort(x), np.sort(y)
+    wa, wb = np.minimum(np.maximum(a, a[g]), a[n - g - 1]), np.minimum(np.maximum(b, b[g]), b[n - g - 1])
+    return b[g : n - g].mean() - a[g : n - g].mean(), np.sqrt((wa.var() + wb.var()) / n) / 0.6
+
+
+def censored_times(rng, n):
+    time, censoring = 2.0 * rng.weibull(1.5, n), rng.exponential(5.0, n)
+    return np.minimum(time, censoring), time < censoring, 1.5
+
+
+def weibull_shape(rng, x, y):
+    logs, k, slope = np.log(x), 1.0, 1.0
+    for _ in range(6):
+        powers = x**k
+        first, second = np.sum(powers * logs) / powers.sum(), np.sum(powers * logs**2) / powers.sum()
+        slope = second - first**2 + 1 / k**2
+        k -= (first - 1 / k - logs[y].mean()) / slope
+    return k, 1 / np.sqrt(slope * y.sum())
+
+
+def binary_response(rng, n):
+    X = rng.normal(0.0, 1.0, (n, 4))
+    chance = 1 / (1 + np.exp(-X @ np.array([0.5, -0.5, 0.3, 0.0])))
+    return X, (rng.random(n) < chance) * 1.0, 0.5
+
+
+def logistic(rng, x, y):
+    b, information = np.zeros(x.shape[1]), np.eye(x.shape[1])
+    for _ in range(5):
+        p = 1 / (1 + np.exp(-(x @ b)))
+        information = (x.T * (p * (1 - p))) @ x
+        b = b + np.linalg.solve(information, x.T @ (y - p))
+    return b[0], np.sqrt(np.linalg.inv(information)[0, 0])
+
+
+def fanning_errors(rng, n):
+    X = rng.normal(0.0, 1.0, (n, 3))
+    return X, X @ np.array([1.0, 0.5, 0.0]) + (1 + np.abs(X[:, 0])) * rng.standard_normal(n), 1.0
+
+
+def sandwich(rng, x, y):
+    bread = np.linalg.inv(x.T @ x)
+    b = bread @ (x.T @ y)
+    squares = (y - x @ b) ** 2
+    return b[0], np.sqrt((bread @ ((x.T * squares) @ x) @ bread)[0, 0])
+
+
+def skewed(rng, n):
+    return rng.lognormal(0.0, 1.0, n), np.zeros(1), 1.0
+
+
+def bootstrap_median(rng, x, y):
+    medians = np.empty(100)
+    for i in range(100):
+        medians[i] = np.median(x[rng.integers(0, len(x), len(x))])
+    return np.median(x), medians.std()
+
+
+def studies(rng, n):
+    se = np.sqrt(rng.chisquare(4.0, n) / 20)
+    return 0.3 + np.sqrt(0.1 + se**2) * rng.standard_normal(n), se, 0.3
+
+
+def random_effects(rng, x, y):
+    w = 1 / y**2
+    q = np.sum(w * (x - np.sum(w * x) / w.sum()) ** 2)
+    tau2 = max(0.0, (q - len(x) + 1) / (w.sum() - np.sum(w**2) / w.sum()))
+    w = 1 / (y**2 + tau2)
+    return np.sum(w * x) / w.sum(), 1 / np.sqrt(w.sum())
+
+
+def mixed_normals(rng, n):
+    return np.where(rng.random(n) < 0.4, 3.0, 0.0) + rng.standard_normal(n), np.zeros(1), 0.4
+
+
+def mixture_em(rng, x, y):
+    share, low, high = 0.5, x.min(), x.max()
+    for _ in range(20):
+        upper = share * np.exp(-0.5 * (x - high) ** 2)
+        r = upper / (upper + (1 - share) * np.exp(-0.5 * (x - low) ** 2))
+        share, low, high = r.mean(), np.sum((1 - r) * x) / np.sum(1 - r), np.sum(r * x) / r.sum()
+    return share, np.sqrt(share * (1 - share) / len(x))
+
+
+def correlated(rng, n):
+    x = rng.standard_normal(n)
+    return x, 0.5 * x + np.sqrt(0.75) * rng.standard_normal(n), 0.4826
+
+
+def spearman(rng, x, y):
+    a, b = np.argsort(np.argsort(x)) * 1.0, np.argsort(np.argsort(y)) * 1.0
+    a, b = a - a.mean(), b - b.mean()
+    r = np.sum(a * b) / np.sqrt(np.sum(a**2) * np.sum(b**2))
+    return r, (1 - r**2) * np.sqrt(1.06 / (len(x) - 3))
+
+
+def waiting_times(rng, n):
+    return rng.gamma(2.0, 1.5, n), np.zeros(1), 2.0
+
+
+def gamma_shape(rng, x, y):
+    s = np.log(x.mean()) - np.log(x).mean()
+    k = (3 - s + np.sqrt((s - 3) ** 2 + 24 * s)) / (12 * s)
+    return k, k * np.sqrt(2 / len(x))
+
+
+TUNED_ON = {
+    "welch": Everyday(two_samples, welch, 50, 400_000),
+    "trimmed_means": Everyday(heavy_tails, trimmed_means, 40, 60_000),
+    "weibull": Everyday(censored_times, weibull_shape, 100, 30_000),
+    "logistic": Everyday(binary_response, logistic, 200, 15_000),
+    "sandwich": Everyday(fanning_errors, sandwich, 100, 60_000),
+    "bootstrap_median": Everyday(skewed, bootstrap_median, 30, 6000),
+    "meta_analysis": Everyday(studies, random_effects, 15, 300_000),
+    "mixture_em": Everyday(mixed_normals, mixture_em, 200, 6000),
+    "spearman": Everyday(correlated, spearman, 80, 40_000),
+    "gamma_shape": Everyday(waiting_times, gamma_shape, 100, 150_000),
+}

@@ -1,0 +1,1 @@
+"""Sums, sorting, small matrices and roots, in vector code whose bits do not depend on the processor."""

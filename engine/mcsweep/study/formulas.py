@@ -1,0 +1,53 @@
+"""A fit's `formula`, as the matrix X and the response y. formulaic reads it."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from mcsweep.errors import InputError
+
+
+@contextmanager
+def _explained(formula: str) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            yield
+    except Exception as error:  # it evaluates the user's expressions
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f'formula = "{formula}" cannot be used: {reason} Write one like "y ~ dose + C(site)".'
+        ) from None
+
+
+def columns_in(formula: str) -> list[str]:
+    from formulaic import Formula
+
+    with _explained(formula):
+        parsed: Any = Formula(formula)
+        if not (hasattr(parsed, "lhs") and len(parsed.lhs) == 1 and not isinstance(parsed.rhs, tuple)):
+            raise ValueError("it needs one response, then ~, then the terms.")
+        return sorted(map(str, parsed.required_variables))
+
+
+def matrices(formula: str, columns: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """X, y and the names of X's columns, from complete rows."""
+    from formulaic import model_matrix
+    from pandas import DataFrame
+
+    with _explained(formula):
+        y, X = model_matrix(formula, DataFrame(columns), context={"np": np}, na_action="ignore")
+    if y.shape[1] != 1:
+        raise InputError(
+            f"the response has the values {', '.join(y.columns[:4])}. Code it as numbers, such as 0 and 1."
+        )
+    if not X.shape[1]:
+        raise InputError(f'formula = "{formula}" has no terms. Add one.')
+    for name, values in (*y.items(), *X.items()):
+        if not (finite := np.isfinite(values.to_numpy(float))).all():
+            raise InputError(
+                f"{name} is not finite in complete row {finite.argmin() + 1:,}. Change the formula or the data."
+            )
+    return np.ascontiguousarray(X, float), y.to_numpy(float).ravel(), list(X.columns)
