@@ -1,5 +1,6 @@
 """What mcsweep is timed against: the peers, and the same job done by hand. Each function here gives a `Job`."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numba
@@ -8,9 +9,11 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from numba.extending import register_jitable
 from numpy.random import SFC64, Generator
+from scipy import stats
 
 from . import ours, user_code
-from .peers import PEERS, samplers
+from .everyday import Everyday
+from .peers import PEERS, fits, samplers
 from .peers.intervals import summarise
 from .peers.numba_generator import BATCH
 from .peers.workloads import CELLS, ITERATIONS, KEPT, SEED, TAIL
@@ -41,6 +44,63 @@ def sampler(example: Sampler, replicates: int) -> Job:
         return Timing(seconds, count * ITERATIONS, answers=dict(enumerate(widths)))
 
     return lambda bench: partial(once, bench.size(replicates))
+
+
+def _answering(loop: Callable[[Generator, int], float], replicates: int) -> Job:
+    """A loop that returns the mean standard error."""
+
+    def once(count: int) -> Timing:
+        found: list[float] = []
+        return timed(count, lambda: found.append(loop(Generator(SFC64(SEED)), count)))._replace(
+            answers={"se": found[0]}
+        )
+
+    def prepare(bench: Bench) -> Round:
+        loop(Generator(SFC64(SEED)), 1)  # compiles
+        return partial(once, bench.size(replicates))
+
+    return prepare
+
+
+def under_njit(one: Everyday) -> Job:
+    model, method = (numba.njit(function, error_model="numpy") for function in (one.model, one.method))
+
+    @numba.njit
+    def loop(rng: Generator, replicates: int, n: int) -> tuple[float, int]:
+        squares = covered = 0
+        for _ in range(replicates):
+            x, y, truth = model(rng, n)
+            value, se = method(rng, x, y)
+            squares, covered = squares + se * se, covered + (abs(value - truth) <= 1.959964 * se)
+        return np.sqrt(squares / replicates), covered
+
+    return _answering(lambda rng, count: loop(rng, count, one.n)[0], one.replicates // 3)
+
+
+def fit_by_hand(name: str, n: int, p: int, replicates: int) -> Job:
+    return _answering(lambda rng, count: getattr(fits, name)(rng, count, n, p), replicates)
+
+
+def fit_by_statsmodels(name: str, n: int, p: int, replicates: int) -> Job:
+    return _answering(lambda rng, count: fits.by_statsmodels(name, rng, count, n, p), replicates)
+
+
+def scipy_bootstrap(name: str, n: int, replicates: int) -> Job:
+    def correlation(x: np.ndarray, y: np.ndarray, axis: int) -> np.ndarray:
+        x, y = x - x.mean(axis, keepdims=True), y - y.mean(axis, keepdims=True)
+        return np.vecdot(x, y, axis=axis) / np.sqrt(np.vecdot(x, x, axis=axis) * np.vecdot(y, y, axis=axis))
+
+    def loop(rng: Generator, count: int) -> float:
+        statistic, arrays = (np.mean, 1) if name == "mean" else (correlation, 2)
+        options = {"n_resamples": 1999, "vectorized": True, "paired": arrays > 1, "rng": rng}
+        return np.mean(
+            [
+                stats.bootstrap(rng.standard_normal((arrays, n)), statistic, **options).standard_error
+                for _ in range(count)
+            ]
+        )
+
+    return _answering(loop, replicates)
 
 
 def variates(name: str, calls: int) -> Job:

@@ -1,8 +1,11 @@
 """The table of cases. Every ratio is our throughput over the other's, so "within k times" is a target of 1 / k."""
 
+import itertools
+from collections.abc import Iterator
 from functools import partial
 
-from . import baselines, ours, studies, user_code
+from . import baselines, estimators, ours, studies, user_code
+from .everyday import TUNED_ON, Everyday
 from .host import has_avx512
 from .peers.workloads import ITERATIONS
 from .studies import CLOSED_FORM, GIBBS, HIERARCHICAL, STATISTICS, C, G, S, Sampler, genotype, study
@@ -67,9 +70,45 @@ def compiled(n: int, replicates: int, target: float) -> Case:
 
 
 def sampler(name: str, example: Sampler, replicates: int, with_avx512: float, without: float) -> Case:
-    peer = Peer("Numba loop", baselines.sampler(example, replicates // 8), with_avx512 if has_avx512() else without)
+    peer = Peer("Numba loop", baselines.sampler(example, replicates // 8), target(with_avx512, without))
     job = ours.run(example.study, replicates, each=ITERATIONS)
-    return Case(f"step_{name}", "sweeps", job, [peer], answers=example.answers, rounds=3)
+    return Case(f"step_{name}", "sweeps", job, [peer], answers=example.answers, rounds=3, in_tiny=name == "8_groups")
+
+
+def target(with_avx512: float, without: float) -> float:
+    return with_avx512 if has_avx512() else without
+
+
+def against(name: str, own: studies.Study, replicates: int, *others: Peer, in_tiny: bool = False) -> Case:
+    answers = partial(studies.standard_error, own)
+    return Case(name, "replicates", ours.run(own, replicates), others, answers=answers, rounds=3, in_tiny=in_tiny)
+
+
+def everyday(prefix: str, chosen: dict[str, Everyday]) -> Iterator[Case]:
+    for name, one in chosen.items():
+        peer = Peer("the same under njit", baselines.under_njit(one), 1.3)
+        yield against(f"{prefix}_{name}", estimators.everyday_study(one), one.replicates, peer, in_tiny=name == "welch")
+
+
+def fits() -> Iterator[Case]:
+    for name, (n, p) in itertools.product(estimators.FITS, [(50, 2), (100, 4), (500, 10)]):
+        replicates, others = (200 if name == "ols" else 40) * 10**6 // (n * p * (p + 4)), []
+        if name != "random_intercept":
+            others.append(Peer("Numba loop", baselines.fit_by_hand(name, n, p, replicates // 3), target(3, 2)))
+        if n == 100:
+            slow = baselines.fit_by_statsmodels(name, n, p, {"ols": 2000, "glm": 400}.get(name, 30))
+            others.append(Peer("statsmodels", slow, target(100, 60)))
+        if others:
+            yield against(
+                f"{name}_n{n}_p{p}",
+                estimators.fit_study(name, n, p),
+                replicates,
+                *others,
+                in_tiny=(name, n) == ("ols", 100),
+            )
+    for name in estimators.BOOTSTRAPS:
+        peer = Peer("scipy.stats.bootstrap", baselines.scipy_bootstrap(name, 50, 200), target(15, 10))
+        yield against(f"bootstrap_{name}", estimators.bootstrap_study(name, 50), 2000, peer)
 
 
 # fmt: off
@@ -108,6 +147,9 @@ CASES = [
     sampler("t_regression", Sampler("t_regression", "heavy_tailed", {"n": 50, "p": 3}, 4), 512, 4, 2.5),
     sampler("mixture", Sampler("mixture", "two_kinds", {"n": 100}, 4), 960, 4, 2.5),
     sampler("lasso", Sampler("lasso", "sparse", {"n": 50, "p": 10}, 11), 1600, 8, 5),
+
+    *everyday("everyday", TUNED_ON),
+    *fits(),
 
     two_threads("S", S, 2500),
     two_threads("C", C, 200_000),

@@ -77,6 +77,12 @@ def genotype_answers(study: Study, replicates: int) -> Answers:
     return Answers(figures, replicates * cells(study))
 
 
+def standard_error(study: Study, replicates: int = 300) -> Answers:
+    """Of the first parameter."""
+    row = mcsweep.run(study, replicates=replicates, summary_only=True).summary.to_pylist()[0]
+    return Answers({"se": (row["model_se"], row["model_se_mcse"])}, replicates)
+
+
 class Sampler(NamedTuple):
     """An example in examples/gibbs, at one size."""
 

@@ -18,7 +18,7 @@ NU0, DF, PENALTY = 6.0, 4.0, 2.0
 
 
 @inline
-def _factorise(a: Array) -> None:
+def factorise(a: Array) -> None:
     """Cholesky's factor in the lower triangle, with the reciprocals of its diagonal."""
     for i in range(len(a)):
         for j in range(i + 1):
@@ -68,7 +68,7 @@ def _linear(rng: Generator, draws: Array, n: int, p: int, is_lasso: bool) -> Non
                 w[i] = rng.wald(reach / abs(beta[i]), PENALTY**2)
             q[i, i] += w[i] * tau if is_lasso else 1.0
             beta[i] = xty[i] * tau
-        _factorise(q)
+        factorise(q)
         _draw_normal(rng, q, beta)
         squares = yty
         for i in range(p):
@@ -128,7 +128,7 @@ def _normal_above(rng: Generator, a: float) -> float:
 def probit(rng: Generator, draws: Array, n: int, p: int) -> None:
     X, truth = rng.standard_normal((n, p)), rng.standard_normal(p)
     sign, factor = np.sign(X @ truth + rng.standard_normal(n)), X.T @ X + np.eye(p)
-    _factorise(factor)
+    factorise(factor)
     beta, shift = np.zeros(p), np.empty(p)
     for sweep in range(ITERATIONS):
         shift[:] = 0.0
@@ -166,7 +166,7 @@ def t_regression(rng: Generator, draws: Array, n: int, p: int) -> None:
             beta[j] = shift[j] * tau
             for k in range(j + 1):
                 q[j, k] = q[j, k] * tau + (j == k)
-        _factorise(q)
+        factorise(q)
         _draw_normal(rng, q, beta)
         _keep(draws, sweep, beta, (1 / tau,))
 

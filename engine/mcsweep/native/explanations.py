@@ -10,7 +10,7 @@ from typing import Any
 
 AS_PLAIN = "To run it as plain Python, declare it with compiled=False."
 ONE_KIND = "Return the same kind of result on every path, or mcsweep.undefined."
-SCIPY = "Compiled code has scipy.special, mcsweep.t_quantile, mcsweep.t_tail and their like, and a prepare= hook may call SciPy."
+SCIPY = "Compiled code has scipy.special, mcsweep.t_quantile and its like. A prepare= hook may call any SciPy."
 READ_ONLY = "What replicates share is read-only: work on a .copy()."
 WRITES = "it changes an array in place"
 ADDS_BOOLEANS = "it adds two booleans, which in NumPy is `or`"
