@@ -1,7 +1,7 @@
 """What the fits share. Each works on an orthonormal basis Q of the columns of X = Q R, so that neither their scales nor
 their correlations cost any accuracy, and then maps its coefficients and their covariance back through R^-1.
 
-Columns are held as rows, so that sums over the observations are in vectors.
+Columns are held as rows, padded with zeros to a multiple of eight, so that sums over the observations are in vectors.
 """
 
 import math
@@ -13,11 +13,15 @@ from numba import types
 from mcsweep.declare.fits import NOT_FINITE, SINGULAR, Fit
 from mcsweep.native.intrinsics import at, floats, keep_alive
 from mcsweep.native.routines import inline
+from mcsweep.native.vectors import dotting, updating
 from mcsweep.numerics.vectors import contiguous, dot
 
 COLLINEAR = 1e-10  # the share of a column's length that must be left when those before it are regressed out
 FLAT = 1e-13  # the same, squared, for a matrix of information
 _VECTOR, _MATRIX = types.float64[::1], types.float64[:, ::1]
+_add_multiple, _scale = updating(lambda x, y, factor: x + factor * y), updating(lambda x, _, factor: x * factor)
+_one_dot, _two_dots, _four_dots = map(dotting, (1, 2, 4))
+multiply = updating(lambda x, y: x * y)
 
 
 def fit_type(df: Any) -> Any:
@@ -57,10 +61,15 @@ def require_rows(X: Any, values: Any, may_be_absent: bool = False) -> None:
 
 
 @inline
+def padded(rows: int, length: int) -> Any:
+    return np.zeros((rows, (length + 7) & -8))
+
+
+@inline
 def transposed(X: Any, spare: int) -> Any:
     """With some spare rows after the columns."""
     n, p = X.shape
-    out, source = np.empty((p + spare, n)), floats(X)
+    out, source = padded(p + spare, n), floats(X)
     for j in range(p):
         column = row(out, j)
         for i in range(n):
@@ -70,8 +79,7 @@ def transposed(X: Any, spare: int) -> Any:
 
 @inline
 def add_multiple(out: Any, factor: float, x: Any, count: int) -> None:
-    for i in range(count):
-        out[i] += factor * x[i]
+    _add_multiple(out, out, x, count, (factor,))
 
 
 @inline
@@ -89,11 +97,10 @@ def orthonormalise(Q: Any, p: int) -> tuple[Any, int]:
             for i in range(k + 1):
                 inverse[i, j] -= share * inverse[i, k]
         left = dot(column, column, n)
-        if not left > COLLINEAR**2 * before or j >= n:
+        if not left > COLLINEAR**2 * before:
             return inverse, SINGULAR
         scale = 1 / math.sqrt(left)
-        for i in range(n):
-            column[i] *= scale
+        _scale(column, column, column, n, (scale,))
         for i in range(j + 1):
             inverse[i, j] *= scale
     keep_alive(Q)
@@ -101,14 +108,26 @@ def orthonormalise(Q: Any, p: int) -> tuple[Any, int]:
 
 
 @inline
-def add_products(out: Any, sign: float, Q: Any, weights: Any, spare: Any, count: int) -> None:
+def add_dots(out: Any, sign: float, x: Any, Q: Any, count: int) -> None:
+    """Add sign times x's product with each of the first rows. `out` and `x` are pointers."""
+    for k in range(0, count - 3, 4):
+        found = _four_dots(x, row(Q, k), Q.shape[1])
+        for i in range(4):
+            out[k + i] += sign * found[i]
+    if count & 2:
+        first, second = _two_dots(x, row(Q, count & -4), Q.shape[1])
+        out[count & -4] += sign * first
+        out[(count & -4) + 1] += sign * second
+    if count & 1:
+        out[count - 1] += sign * _one_dot(x, row(Q, count - 1), Q.shape[1])[0]
+
+
+@inline
+def add_products(out: Any, sign: float, Q: Any, weights: Any, spare: Any) -> None:
     """Add sign Q W Q' to the lower triangle. `weights` and `spare` are pointers."""
     for j in range(len(out)):
-        column = row(Q, j)
-        for i in range(count):
-            spare[i] = weights[i] * column[i]
-        for k in range(j + 1):
-            out[j, k] += sign * dot(spare, row(Q, k), count)
+        multiply(spare, weights, row(Q, j), Q.shape[1], ())
+        add_dots(row(out, j), sign, spare, Q, j + 1)
 
 
 @inline

@@ -54,8 +54,8 @@ def _against(values: Any, n: int, first: Any, last: Any, share: Any, running: An
     for i in range(n):
         so_far = running[i + 1] = so_far + values[i]
     for k in range(len(first)):
-        whole = running[last[k]]
-        out[k] = whole - share[k] * (whole - running[first[k]])
+        whole = running[np.uint64(last[k])]
+        out[k] = whole - share[k] * (whole - running[np.uint64(first[k])])
 
 
 @inline
@@ -67,7 +67,7 @@ def _derivatives(Q: Any, first: Any, last: Any, share: Any, means: Any, root: An
         row(Q, p + U),
         row(Q, p + SPARE),
         row(means, p),
-        row(means, p + 1),
+        np.empty(n + 1),
     )
     exp_each(row(Q, p + ETA), risk, n)
     _against(risk, n, first, last, share, running, inverse)
@@ -75,14 +75,12 @@ def _derivatives(Q: Any, first: Any, last: Any, share: Any, means: Any, root: An
         inverse[k] = 1 / inverse[k]
     for j in range(p):
         own, column = row(means, j), row(Q, j)
-        for i in range(n):
-            spare[i] = risk[i] * column[i]
+        basis.multiply(spare, risk, column, n, ())
         _against(spare, n, first, last, share, running, own)
-        for k in range(events):
-            own[k] *= inverse[k]
-        for i in range(j + 1):
-            root[j, i] = -dot(own, row(means, i), events)
-    means[p + 1] = 0.0
+        basis.multiply(own, own, inverse, events, ())
+        root[j] = 0.0
+        basis.add_dots(row(root, j), -1.0, own, means, j + 1)
+    running[:] = 0.0
     for k in range(events):  # H by its jumps
         running[last[k]] += inverse[k] * (1 - share[k])
         running[first[k]] += inverse[k] * share[k]
@@ -91,7 +89,7 @@ def _derivatives(Q: Any, first: Any, last: Any, share: Any, means: Any, root: An
         hazard += running[i + 1]
         risk[i] *= hazard
         u[i] = Q[p + EVENT, i] - risk[i]
-    basis.add_products(root, 1.0, Q, risk, spare, n)
+    basis.add_products(root, 1.0, Q, risk, spare)
 
 
 @routine
@@ -101,7 +99,7 @@ def _cox(X: Matrix, time: Vector, event: Vector) -> Fitted:
         return basis.failed(p, NOT_FINITE)
     if not ((event == 0) | (event == 1)).all():
         raise ValueError("event must be 1 or True for an event, and 0 or False for a censored time")
-    (first, last, share), Q = _risk_sets(time, event, order), np.zeros((p + ROWS, n))
+    (first, last, share), Q = _risk_sets(time, event, order), basis.padded(p + ROWS, n)
     if not len(first):
         return basis.failed(p, NO_EVENTS)
     for i in range(n):
@@ -109,11 +107,11 @@ def _cox(X: Matrix, time: Vector, event: Vector) -> Fitted:
         for j in range(p):
             Q[j, i] = X[order[i], j] - X[0, j]  # exactly 0 in a constant column
     for j in range(p):
-        Q[j] -= total(Q[j]) / n
+        Q[j, :n] -= total(Q[j]) / n
     inverse, reason = basis.orthonormalise(Q, p)
     if reason:
         return basis.failed(p, reason)
-    means, root, work, promised = np.empty((p + 2, n + 1)), np.empty((p, p)), np.zeros((3, p)), 0.0
+    means, root, work, promised = basis.padded(p + 1, len(first)), np.empty((p, p)), np.zeros((3, p)), 0.0
     coef, score, step, eta, u, change = work[0], work[1], work[2], row(Q, p + ETA), row(Q, p + U), row(Q, p + CHANGE)
     for count in range(MOST_STEPS):
         _derivatives(Q, first, last, share, means, root)
@@ -125,8 +123,8 @@ def _cox(X: Matrix, time: Vector, event: Vector) -> Fitted:
             continue
         if not (np.diag(root).min() > 1e-12 * len(first) / n and basis.invert_root(root)):
             return basis.failed(p, SEPARATION if count else SINGULAR)
-        for j in range(p):
-            score[j] = dot(row(Q, j), u, n)
+        score[:] = 0.0
+        basis.add_dots(floats(score), 1.0, u, Q, p)
         basis.newton_step(root, score, step)
         promised = dot(floats(score), floats(step), p)
         if largest_change(Q, step, coef, eta, change) < SETTLED:

@@ -52,7 +52,7 @@ def _terms(link: int, expected: int, y: Floats, eta: Floats, u: Floats, w: Float
 @inline
 def _inform(Q: Any, root: Any) -> bool:
     root[:] = 0.0
-    basis.add_products(root, 1.0, Q, row(Q, len(root) + W), row(Q, len(root) + SPARE), Q.shape[1])
+    basis.add_products(root, 1.0, Q, row(Q, len(root) + W), row(Q, len(root) + SPARE))
     return basis.invert_root(root)
 
 
@@ -108,8 +108,8 @@ def _glm(X: Matrix, y: Vector, link: int, offset: Vector, firth: int) -> Fitted:
             continue
         if not is_curved:
             break
-        for j in range(p):
-            score[j] = dot(row(Q, j), u, n)
+        score[:] = 0.0
+        basis.add_dots(floats(score), 1.0, u, Q, p)
         basis.newton_step(root, score, step)
         promised, moved = dot(floats(score), floats(step), p), largest_change(Q, step, coef, eta, change)
         if moved < (SETTLED / 100 if firth else SETTLED):

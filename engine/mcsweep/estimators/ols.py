@@ -38,8 +38,8 @@ def _by_cluster(Q: Any, p: int, clusters: Any, cov: Any) -> int:
 
 
 @inline
-def _sandwich(Q: Any, p: int, kind: int, cov: Any) -> bool:
-    n, squares, room = Q.shape[1], row(Q, p), row(Q, p + 1)
+def _sandwich(Q: Any, n: int, p: int, kind: int, cov: Any) -> bool:
+    squares, room = row(Q, p), row(Q, p + 1)
     for i in range(n):
         squares[i], room[i] = squares[i] ** 2, 1.0
     for j in range(p if kind >= HC2 else 0):
@@ -49,7 +49,7 @@ def _sandwich(Q: Any, p: int, kind: int, cov: Any) -> bool:
     for i in range(n if kind >= HC2 else 0):
         squares[i] /= room[i] if kind == HC2 else room[i] ** 2
         exists &= room[i] > 1e-12
-    basis.add_products(cov, n / (n - p) if kind == HC1 else 1.0, Q, squares, room, n)
+    basis.add_products(cov, n / (n - p) if kind == HC1 else 1.0, Q, squares, room)
     return exists
 
 
@@ -68,7 +68,7 @@ def _ols(X: Matrix, y: Vector, weights: Vector, kind: int, clusters: Vector) -> 
         return basis.failed(p, reason or NO_DF)
     coef, cov, df = np.empty(p), np.zeros((p, p)), n - p
     for j in range(p):
-        coef[j] = dot(row(Q, j), residuals, n)
+        coef[j] = dot(row(Q, j), residuals, Q.shape[1])
         basis.add_multiple(residuals, -coef[j], row(Q, j), n)
     scale = dot(residuals, residuals, n) / (n - p)
     if not scale + dot(floats(clusters), floats(clusters), len(clusters)) < math.inf:
@@ -79,7 +79,7 @@ def _ols(X: Matrix, y: Vector, weights: Vector, kind: int, clusters: Vector) -> 
     elif kind == CLASSICAL:
         for j in range(p):
             cov[j, j] = scale
-    elif not _sandwich(Q, p, kind, cov):
+    elif not _sandwich(Q, n, p, kind, cov):
         return basis.failed(p, FULL_LEVERAGE)
     keep_alive(Q)
     return basis.fitted(inverse, coef, cov, float(df), scale, 0.0) if df else basis.failed(p, NO_DF)

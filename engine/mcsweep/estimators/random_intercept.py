@@ -48,7 +48,7 @@ def _slope(ratio: float, within: Matrix, means: Writable, n: int, root: Writable
     for j in range(p + 1):
         for k in range(j + 1):
             root[j, k] = within[j, k]
-    basis.add_products(root, 1.0, means, c, v, count)
+    basis.add_products(root, 1.0, means, c, v)
     if not basis.invert_root(root):
         return math.nan
     for j in range(p + 1):
@@ -73,9 +73,9 @@ def _deviance(ratio: float, sizes: Any, n: int, root: Any) -> float:
 
 
 @inline
-def _best_ratio(within: Any, means: Any, n: int, root: Any) -> float:
+def _best_ratio(within: Any, means: Any, count: int, n: int, root: Any) -> float:
     """NaN if there is none."""
-    sizes, low, before = means[len(root) + SIZE], 0.0, _slope(0.0, within, means, n, root)
+    sizes, low, before = means[len(root) + SIZE, :count], 0.0, _slope(0.0, within, means, n, root)
     best, least = (0.0, _deviance(0.0, sizes, n, root)) if before >= 0 else (math.nan, math.inf)
     high = 0.25 / sizes.max()
     while high < HIGHEST_RATIO and before == before and (before < 0 or high * sizes.min() < 300):
@@ -110,11 +110,11 @@ def _random_intercept(X: Matrix, y: Vector, groups: Vector) -> Fitted:
         return basis.failed(p, NO_DF, df * math.nan)
     coef, means, within, root = (
         np.empty(p),
-        np.zeros((p + 1 + ROWS, count)),
+        basis.padded(p + 1 + ROWS, count),
         np.zeros((p + 1, p + 1)),
         np.zeros((p + 1, p + 1)),
     )
-    Q[p] = y
+    Q[p, :n] = y
     for j in range(p):  # the residuals of least squares serve as y
         coef[j] = dot(row(Q, j), row(Q, p), n)
         basis.add_multiple(row(Q, p), -coef[j], row(Q, j), n)
@@ -123,13 +123,13 @@ def _random_intercept(X: Matrix, y: Vector, groups: Vector) -> Fitted:
         for j in range(p + 1):
             means[j, labels[i]] += Q[j, i]
     for j in range(p + 1):
-        means[j] /= means[p + 1 + SIZE]
+        means[j, :count] /= means[p + 1 + SIZE, :count]
         for i in range(n):
             Q[j, i] -= means[j, labels[i]]
         for k in range(j + 1):
             within[j, k] = dot(row(Q, j), row(Q, k), n)
     keep_alive(Q)
-    ratio = _best_ratio(within, means, n, root)
+    ratio = _best_ratio(within, means, count, n, root)
     if not abs(_slope(ratio, within, means, n, root)) < math.inf:
         return basis.failed(p, NOT_CONVERGED, df * math.nan)
     scale = 1 / root[p, p] ** 2 / (n - p)

@@ -6,49 +6,83 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 from numba import types
 
-from mcsweep.native.intrinsics import at, floats, keep_alive
+from mcsweep.native.intrinsics import Floats, at, floats, keep_alive
 from mcsweep.native.operations import as_dtype
 from mcsweep.native.routines import inline, routine
 from mcsweep.native.substitutes import SUBSTITUTES
+from mcsweep.native.vectors import multiplying
 from mcsweep.numerics import algebra
 from mcsweep.numerics.vectors import Matrix, contiguous, dot
 
-Strided: TypeAlias = Annotated[Any, types.Array(types.float64, 2, "A", readonly=True)]
 New: TypeAlias = Annotated[Any, types.float64[:, ::1]]
-SHORT, MOST_PRODUCTS = 12, 30_000  # the inner size that is not worth vectors, and the work beyond which BLAS is quicker
+MOST_PRODUCTS = 200_000  # beyond which BLAS is quicker
 MISMATCH = "the sizes of a matrix product do not match"
 
 
+_four_rows, _one_row = multiplying(4), multiplying(1)
+
+
 @inline
-def _by_rows(a: Any) -> Any:
-    out, (rows, columns) = np.empty(a.shape), a.shape
-    for i in range(rows):
-        own = at(floats(out), i * columns)
-        for j in range(columns):
-            own[j] = a[np.uint64(i), np.uint64(j)]
-    return out
+def _times_a_column(
+    a: Floats, a_row: int, a_step: int, b: Floats, b_step: int, inner: int, rows: int, out: Floats
+) -> None:
+    """Four rows at a time, whose sums can overlap."""
+    for i in range(0, rows if rows >= 4 else 0, 4):
+        own, first, second, third, fourth = at(a, min(i, rows - 4) * a_row), 0.0, 0.0, 0.0, 0.0
+        for k in range(inner):
+            x, factor = at(own, k * a_step), b[k * b_step]
+            first, second = first + x[0] * factor, second + x[a_row] * factor
+            third, fourth = third + x[2 * a_row] * factor, fourth + x[3 * a_row] * factor
+        place = at(out, min(i, rows - 4))
+        place[0], place[1], place[2], place[3] = first, second, third, fourth
+    for i in range(rows if rows < 4 else 0):
+        _one_row(at(a, i * a_row), a_row, a_step, b, b_step, inner, 1, at(out, i), 1)
 
 
 @routine
-def _product(a: Strided, b: Strided) -> New:
+def _multiply(
+    a: Floats, a_row: int, a_step: int, b: Floats, b_step: int, inner: int, rows: int, columns: int, out: Floats
+) -> None:
+    """Strides are in floats."""
+    if columns == 1 and a_row != 1:
+        return _times_a_column(a, a_row, a_step, b, b_step, inner, rows, out)
+    if columns == 1:  # its transpose, whose items are adjacent
+        a, a_step, b, b_step, rows, columns = b, b_step, a, a_step, 1, rows
+    for j in range(0, columns, 8):
+        for i in range(0, rows, 4 if rows >= 4 else 1):
+            first = min(i, rows - 4) if rows >= 4 else i
+            given = at(a, first * a_row), a_row, a_step, at(b, j), b_step, inner, min(8, columns - j)
+            if rows >= 4:
+                _four_rows(*(*given, at(out, first * columns + j), columns))
+            else:
+                _one_row(*(*given, at(out, first * columns + j), columns))
+
+
+@inline
+def _product(a: Any, b: Any) -> Any:
     (rows, inner), columns = a.shape, b.shape[1]
     if inner != len(b):
         raise ValueError(MISMATCH)
     out = np.empty((rows, columns))
-    if inner <= SHORT:
-        for i in range(rows):
-            for j in range(columns):
-                own = 0.0
-                for k in range(inner):
-                    own += a[np.uint64(i), np.uint64(k)] * b[np.uint64(k), np.uint64(j)]
-                out[np.uint64(i), np.uint64(j)] = own
-        return out
-    left, right = a if a.strides[1] == 8 else _by_rows(a), b.T if b.strides[0] == 8 else _by_rows(b.T)
-    for i in range(rows):
-        for j in range(columns):
-            x, y = at(floats(left), i * (left.strides[0] >> 3)), at(floats(right), j * (right.strides[0] >> 3))
-            out[i, j] = dot(x, y, inner)
-    keep_alive((left, right))
+    if columns > 1 and b.strides[1] != 8:
+        own = b.copy()
+        _multiply(
+            floats(a), a.strides[0] >> 3, a.strides[1] >> 3, floats(own), columns, inner, rows, columns, floats(out)
+        )
+        keep_alive(own)
+    else:
+        _multiply(
+            floats(a),
+            a.strides[0] >> 3,
+            a.strides[1] >> 3,
+            floats(b),
+            b.strides[0] >> 3,
+            inner,
+            rows,
+            columns,
+            floats(out),
+        )
+    keep_alive((a, b))
     return out
 
 

@@ -100,3 +100,17 @@ def _median(_: Any, a: Any) -> Any:
         return math.nan if np.isnan(values[order[-1]]) else high if len(order) % 2 else (low + high) / 2
 
     return _is(a, types.float64) and median
+
+
+@SUBSTITUTES(np.corrcoef)
+def _correlation(_: Any, x: Any, y: Any) -> Any:
+    def correlation(x: Any, y: Any) -> Any:
+        if len(x) != len(y):
+            raise ValueError("the two vectors must have one length")
+        xx, xy, yy = vectors.products_about_the_means(contiguous(x), contiguous(y))
+        out = np.empty((2, 2))
+        out[0, 0], out[1, 1] = xx / xx, yy / yy
+        out[0, 1] = out[1, 0] = np.minimum(np.maximum(xy / np.sqrt(xx) / np.sqrt(yy), -1.0), 1.0)
+        return out
+
+    return _is(x, types.float64, ndim=1) and _is(y, types.float64, ndim=1) and correlation

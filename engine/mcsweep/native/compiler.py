@@ -2,12 +2,16 @@
 
 import itertools
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from llvmlite.ir import MDValue
+from llvmlite.ir import FunctionType, MDValue
 from numba.core import bytecode, codegen, compiler, ir, typed_passes, untyped_passes
 from numba.core.compiler_machinery import register_pass
+from numba.np import npyimpl
 
+from mcsweep.native.allocation import use_pools
 from mcsweep.native.rewrites import Pasting, RewritingCalls, RewritingReturns
 from mcsweep.native.unwinding import UnwindingLower, unwinding_in_numba
 
@@ -23,6 +27,36 @@ class _InlineOnly(codegen.JITCodeLibrary):
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+
+
+class _Pooling(codegen.JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        super()._optimize_final_module()
+        use_pools(self._final_module)
+
+
+def _update_indices(helper: Any, loop_indices: Any, name: str) -> None:
+    builder, shape = helper.array.builder, helper.array.shape
+    indices = loop_indices[len(loop_indices) - len(helper.indices) :]
+    for index, slot, size in zip(indices, helper.indices, shape, strict=False):
+        step = builder.zext(builder.icmp_signed(">", size, size.type(1)), size.type)
+        # Empty assembly hides where the step came from, or LLVM turns the product back into a choice.
+        hidden = builder.asm(FunctionType(size.type, [size.type]), "", "=r,0", [step], side_effect=False)
+        hidden.attributes.add("readnone")
+        hidden.attributes.add("nounwind")
+        builder.store(builder.mul(index, hidden), slot)
+
+
+@contextmanager
+def _vectorising_ufuncs() -> Iterator[None]:
+    """Numba broadcasts by choosing between an index and 0 for each element, which stops LLVM from vectorising. Given a
+    step of 1 or 0 instead, LLVM makes a vector loop for the usual case.
+    """
+    usual, npyimpl._ArrayIndexingHelper.update_indices = npyimpl._ArrayIndexingHelper.update_indices, _update_indices
+    try:
+        yield
+    finally:
+        npyimpl._ArrayIndexingHelper.update_indices = usual
 
 
 class TunedLower(UnwindingLower):
@@ -48,6 +82,9 @@ class _Lowering(typed_passes.NativeLowering):
 
     def run_pass(self, state: Any) -> bool:
         if not self.inlined:
+            if getattr(state.func_id.func, "is_routine", False):
+                state.library = _Pooling(state.targetctx.codegen(), state.func_id.func_qualname)
+                state.library.enable_object_caching()
             return bool(super().run_pass(state))
         state.library = _InlineOnly(state.targetctx.codegen(), state.func_id.func_qualname)
         state.flags.no_compile = True
@@ -66,7 +103,7 @@ def options(lower: type[TunedLower], inlined: bool, replacing: dict[type, list[t
 
     class Compiler(compiler.Compiler):
         def compile_extra(self, function: Any) -> Any:
-            with unwinding_in_numba():
+            with unwinding_in_numba(), _vectorising_ufuncs():
                 return super().compile_extra(function)
 
         def define_pipelines(self) -> Any:

@@ -88,8 +88,7 @@ def words_at(builder: Any, address: Any) -> Any:
 @instruction(types.int64(types.int64))
 def release(builder: Any, owner: Any) -> Any:
     """Give up one reference to memory that Numba allocated."""
-    with builder.if_then(builder.icmp_signed("!=", owner, I64(0))):
-        call(builder, "NRT_MemInfo_release", ir.VoidType(), builder.inttoptr(owner, cgutils.voidptr_t))
+    call(builder, "NRT_decref", ir.VoidType(), builder.inttoptr(owner, cgutils.voidptr_t))
     return I64(0)
 
 

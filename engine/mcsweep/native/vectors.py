@@ -72,6 +72,10 @@ def _repeated(builder: Any, vector_type: Any, scalar: Any) -> Any:
     return builder.shuffle_vector(first, first, INDICES(None))
 
 
+def _load(builder: Any, pointer: Any) -> Any:
+    return builder.load(builder.bitcast(pointer, VECTOR.as_pointer()), align=8)
+
+
 def _total(builder: Any, sums: Any) -> Any:
     for half in (4, 2, 1):
         halves = [ir.VectorType(I32, half)(list(range(first, first + half))) for first in (0, half)]
@@ -79,11 +83,11 @@ def _total(builder: Any, sums: Any) -> Any:
     return builder.extract_element(sums, I32(0))
 
 
-def summing(terms: Callable[..., list[Vector]], how_many: int, padding: int | None = None) -> Any:
+def summing(terms: Callable[..., list[Vector]], how_many: int, padding: tuple[int, int] | None = None) -> Any:
     """An intrinsic `sums(x, y, count, constants)` that totals each of `terms(x[i], y[i], *constants)`.
 
     There are eight partial sums, added in pairs at the end. Unless `count` is a multiple of 8, x and y are
-    padded with zeros or, if `padding` is given, with the constant in that place.
+    padded with zeros or, if `padding` is given, with the constants in those places.
     """
     result = types.UniTuple(types.float64, how_many)
 
@@ -92,22 +96,16 @@ def summing(terms: Callable[..., list[Vector]], how_many: int, padding: int | No
         constants = [_repeated(builder, VECTOR, constant) for constant in cgutils.unpack_tuple(builder, packed)]
         totals = [cgutils.alloca_once_value(builder, VECTOR(None)) for _ in range(how_many)]
 
-        def accumulate(load: Callable[[Any], Any], start: Any) -> None:
-            loaded = [load(builder.bitcast(builder.gep(p, [start]), VECTOR.as_pointer())) for p in pointers]
+        def accumulate(loaded: list[Any]) -> None:
             for total, term in zip(totals, terms(*(Vector(builder, v) for v in loaded + constants)), strict=True):
                 builder.store(builder.fadd(builder.load(total), term.value), total)
 
         whole = builder.and_(count, I64(-WIDTH))
         with cgutils.for_range_slice(builder, I64(0), whole, I64(WIDTH)) as (start, _):
-            accumulate(lambda pointer: builder.load(pointer, align=8), start)
+            accumulate([_load(builder, builder.gep(pointer, [start])) for pointer in pointers])
         with builder.if_then(builder.icmp_signed("<", whole, count)):
-            rest = _repeated(builder, INDICES, builder.trunc(builder.sub(count, whole), I32))
-            masking = (
-                I32(8),
-                builder.icmp_signed("<", INDICES(list(range(WIDTH))), rest),
-                VECTOR(None) if padding is None else constants[padding],
-            )
-            accumulate(lambda pointer: call(builder, "llvm.masked.load.v8f64.p0", VECTOR, pointer, *masking), whole)
+            load, pads = _masked(builder, builder.sub(count, whole))[0], [constants[i] for i in padding or ()]
+            accumulate([load(builder.gep(pointer, [whole]), *pads[i : i + 1]) for i, pointer in enumerate(pointers)])
         return context.make_tuple(builder, result, [_total(builder, builder.load(total)) for total in totals])
 
     return intrinsic(lambda _, x, y, count, constants: (result(FLOATS, FLOATS, types.int64, constants), emit))
@@ -186,3 +184,78 @@ def ranking() -> Any:
         return context.get_dummy_value()
 
     return intrinsic(lambda _, keys, count, first, out: (types.none(WORDS, types.int64, types.int64, WORDS), emit))
+
+
+def _masked(builder: Any, count: Any) -> tuple[Any, Any]:
+    """Functions that load and store the first `count` of eight floats."""
+    mask = builder.icmp_signed("<", INDICES(list(range(WIDTH))), _repeated(builder, INDICES, builder.trunc(count, I32)))
+
+    def load(pointer: Any, padding: Any = None) -> Any:
+        return call(builder, "llvm.masked.load.v8f64.p0", VECTOR, pointer, I32(8), mask, padding or VECTOR(None))
+
+    return load, lambda value, pointer: call(
+        builder, "llvm.masked.store.v8f64.p0", ir.VoidType(), value, pointer, I32(8), mask
+    )
+
+
+def multiplying(rows: int) -> Any:
+    """An intrinsic `multiply(a, a_row, a_step, b, b_step, inner, columns, out, out_row)`: so many rows of a matrix
+    product, by up to eight columns. The items of a row of b, and of out, are adjacent.
+    """
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        a, a_row, a_step, b, b_step, inner, columns, out, out_row = cgutils.unpack_tuple(builder, args[0])
+        (load, store), totals = (
+            _masked(builder, columns),
+            [cgutils.alloca_once_value(builder, VECTOR(None)) for _ in range(rows)],
+        )
+        with cgutils.for_range(builder, inner) as loop:
+            right, first = load(builder.gep(b, [builder.mul(loop.index, b_step)])), builder.mul(loop.index, a_step)
+            for i, total in enumerate(totals):
+                left = builder.load(builder.gep(a, [builder.add(first, builder.mul(I64(i), a_row))]))
+                builder.store(
+                    builder.fadd(builder.load(total), builder.fmul(_repeated(builder, VECTOR, left), right)), total
+                )
+        for i, total in enumerate(totals):
+            store(builder.load(total), builder.gep(out, [builder.mul(I64(i), out_row)]))
+        return context.get_dummy_value()
+
+    whole = types.int64
+    kinds = FLOATS, whole, whole, FLOATS, whole, whole, whole, FLOATS, whole
+    return intrinsic(lambda _, *given: (types.none(types.StarArgTuple.from_types(kinds)), emit))
+
+
+def updating(formula: Callable[..., Vector]) -> Any:
+    """An intrinsic `update(out, x, y, count, constants)` that sets out[i] = formula(x[i], y[i], *constants).
+
+    It goes on to a multiple of eight.
+    """
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        out, *pointers, count, packed = args
+        constants = [_repeated(builder, VECTOR, constant) for constant in cgutils.unpack_tuple(builder, packed)]
+        with cgutils.for_range_slice(builder, I64(0), count, I64(WIDTH)) as (start, _):
+            loaded = [_load(builder, builder.gep(pointer, [start])) for pointer in pointers]
+            result = formula(*(Vector(builder, value) for value in loaded + constants))
+            builder.store(result.value, builder.bitcast(builder.gep(out, [start]), VECTOR.as_pointer()), align=8)
+        return context.get_dummy_value()
+
+    return intrinsic(
+        lambda _, out, x, y, count, constants: (types.none(FLOATS, FLOATS, FLOATS, types.int64, constants), emit)
+    )
+
+
+def dotting(rows: int) -> Any:
+    """An intrinsic `dots(x, first, count)`: x with each of some adjacent rows, whose length is a multiple of eight."""
+    result = types.UniTuple(types.float64, rows)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        (x, first, count), totals = args, [cgutils.alloca_once_value(builder, VECTOR(None)) for _ in range(rows)]
+        with cgutils.for_range_slice(builder, I64(0), count, I64(WIDTH)) as (start, _):
+            shared = _load(builder, builder.gep(x, [start]))
+            for i, total in enumerate(totals):
+                own = _load(builder, builder.gep(first, [builder.add(start, builder.mul(I64(i), count))]))
+                builder.store(builder.fadd(builder.load(total), builder.fmul(shared, own)), total)
+        return context.make_tuple(builder, result, [_total(builder, builder.load(total)) for total in totals])
+
+    return intrinsic(lambda _, x, first, count: (result(FLOATS, FLOATS, types.int64), emit))

@@ -17,7 +17,10 @@ BLOCK = 512  # longer runs are summed by blocks, so that rounding grows slowly
 HIGHEST_POWER = 16.0  # that is taken through a logarithm
 
 _sums, _products = summing(lambda x, _: [x], 1), summing(lambda x, y: [x * y], 1)
-_squares = summing(lambda x, _, mean: [(x - mean) * (x - mean)], 1, padding=0)
+_squares = summing(lambda x, _, mean: [(x - mean) * (x - mean)], 1, padding=(0, 0))
+_three_products = summing(
+    lambda x, y, a, b: [(x - a) * (x - a), (x - a) * (y - b), (y - b) * (y - b)], 3, padding=(0, 1)
+)
 
 
 @inline
@@ -52,6 +55,14 @@ def total(a: Any) -> float:
 def squares_about_the_mean(a: Any) -> float:
     result = _squares(floats(a), floats(a), a.size, (total(a) / a.size,))[0]
     keep_alive(a)
+    return result
+
+
+@inline
+def products_about_the_means(x: Any, y: Any) -> Any:
+    """Of x with x, x with y, and y with y."""
+    result = _three_products(floats(x), floats(y), len(x), (total(x) / len(x), total(y) / len(x)))
+    keep_alive((x, y))
     return result
 
 

@@ -174,9 +174,21 @@ def multivariate_normal(rng: Any, mean: Any, cov: Any, size: Size = None) -> Any
     centre, root = as_array(mean), algebra.square_root(as_array(cov))
     if len(centre) != len(root):
         raise ValueError("multivariate_normal needs a row of cov for each mean")
-    if size is None:
-        return algebra.correlated(root, centre, rng.standard_normal((1, len(root))))[0]
-    shape = np.broadcast_to(np.empty(1), size).shape + (len(root),)  # noqa: RUF005
-    return algebra.correlated(root, centre, rng.standard_normal((np.prod(np.array(shape[:-1])), len(root)))).reshape(
-        shape
-    )
+    return _correlated(rng, centre, root, size)
+
+
+@by_type
+def _correlated(rng: Any, mean: Any, root: Any, size: Any) -> Any:
+    def many(rng: Any, mean: Any, root: Any, size: Any) -> Any:
+        z = rng.standard_normal(np.broadcast_to(np.empty(1), size).shape + (len(root),))  # noqa: RUF005
+        return algebra.correlated(root, mean, z.reshape((z.size // max(len(root), 1), len(root)))).reshape(z.shape)
+
+    return (lambda rng, mean, root, size: _one_vector(rng, mean, root)) if is_absent(size) else many
+
+
+@inline
+def _one_vector(rng: Any, mean: Any, root: Any) -> Any:
+    return algebra.correlated(root, mean, rng.standard_normal((1, len(root))))[0]
+
+
+vars(_correlated)["vector"] = _one_vector  # for lanes
