@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from . import baselines, estimators, ours, studies, user_code
-from .everyday import TUNED_ON, Everyday
+from .everyday import HELD_OUT, TUNED_ON, Everyday
 from .host import has_avx512
 from .peers.workloads import ITERATIONS
 from .studies import CLOSED_FORM, GIBBS, HIERARCHICAL, STATISTICS, C, G, S, Sampler, genotype, study
@@ -149,6 +149,7 @@ CASES = [
     sampler("lasso", Sampler("lasso", "sparse", {"n": 50, "p": 10}, 11), 1600, 8, 5),
 
     *everyday("everyday", TUNED_ON),
+    *everyday("held_out", HELD_OUT),
     *fits(),
 
     two_threads("S", S, 2500),

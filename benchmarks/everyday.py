@@ -149,3 +149,84 @@ TUNED_ON = {
     "spearman": Everyday(correlated, spearman, 80, 40_000),
     "gamma_shape": Everyday(waiting_times, gamma_shape, 100, 150_000),
 }
+
+
+def overdispersed(rng, n):
+    X = np.column_stack((np.ones(n), rng.uniform(-1.0, 1.0, n)))
+    rates = np.exp(X @ np.array([1.0, 0.4])) * rng.gamma(4.0, 0.25, n)
+    return X, np.array([rng.poisson(rate) for rate in rates]) * 1.0, 0.4
+
+
+def quasi_poisson(rng, x, y):
+    b = np.array([np.log(y.mean()), 0.0])
+    for _ in range(5):
+        mu = np.exp(x @ b)
+        inverse = np.linalg.inv((x.T * mu) @ x)
+        b = b + inverse @ (x.T @ (y - mu))
+    return b[1], np.sqrt(inverse[1, 1] * np.sum((y - mu) ** 2 / mu) / (len(y) - 2))
+
+
+def autoregression(rng, n):
+    x = rng.normal(0.0, 1.0, n)
+    for t in range(1, n):
+        x[t] += 0.6 * x[t - 1]
+    return x, np.zeros(1), 0.0
+
+
+def newey_west(rng, x, y):
+    d = x - x.mean()
+    variance = d @ d
+    for lag in range(1, 9):
+        variance += 2 * (1 - lag / 9) * np.sum(d[lag:] * d[:-lag])
+    return x.mean(), np.sqrt(variance) / len(x)
+
+
+def contaminated(rng, n):
+    return rng.normal(0.0, 1.0, n) * np.where(rng.random(n) < 0.1, 5.0, 1.0), np.zeros(1), 0.0
+
+
+def huber(rng, x, y):
+    centre = np.median(x)
+    limit = 1.345 * 1.4826 * np.median(np.abs(x - centre))
+    for _ in range(10):
+        clipped = np.clip(x - centre, -limit, limit)
+        centre += clipped.mean()
+    return centre, np.sqrt(np.sum(clipped**2)) / np.sum(np.abs(x - centre) < limit)
+
+
+def confounded(rng, n):
+    Z, u = rng.normal(0.0, 1.0, (n, 4)), rng.normal(0.0, 1.0, n)
+    exposure = Z @ np.full(4, 0.4) + u
+    return Z, np.vstack((exposure, 0.5 * exposure + 0.7 * u + rng.normal(0.0, 1.0, n))), 0.5
+
+
+def two_stage(rng, x, y):
+    fitted = x @ np.linalg.solve(x.T @ x, x.T @ y[0])
+    b = fitted @ y[1] / (fitted @ y[0])
+    return b, np.std(y[1] - b * y[0]) / np.sqrt(fitted @ fitted)
+
+
+def curved(rng, n):
+    x = rng.uniform(0.0, 1.0, n)
+    return x, 4 * x * (1 - x) + rng.normal(0.0, 0.3, n), 1.0
+
+
+def kernel_smoother(rng, x, y):
+    least, chosen, distances = np.inf, 0.0, (x.reshape(-1, 1) - x) ** 2
+    for width in (0.03, 0.06, 0.12):
+        weights = np.exp(-distances / (2 * width**2))
+        np.fill_diagonal(weights, 0.0)
+        error = np.mean((y - weights @ y / weights.sum(axis=1)) ** 2)
+        if error < least:
+            least, chosen = error, width
+    near = np.exp(-((x - 0.5) ** 2) / (2 * chosen**2))
+    return near @ y / near.sum(), np.sqrt(least * (near @ near)) / near.sum()
+
+
+HELD_OUT = {  # nothing in the engine is tuned to these
+    "quasi_poisson": Everyday(overdispersed, quasi_poisson, 120, 20_000),
+    "newey_west": Everyday(autoregression, newey_west, 250, 80_000),
+    "huber": Everyday(contaminated, huber, 60, 60_000),
+    "two_stage": Everyday(confounded, two_stage, 150, 40_000),
+    "kernel_smoother": Everyday(curved, kernel_smoother, 60, 4000),
+}

@@ -17,7 +17,7 @@ import pytest
 from numba import njit
 
 import mcsweep
-from mcsweep import InputError
+from mcsweep import InputError, everyday  # noqa: F401 (it registers its substitutes)
 from mcsweep.models.regression import Regression
 from mcsweep.native import substitutes
 from mcsweep.native.functions import compile_function

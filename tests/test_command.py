@@ -42,9 +42,10 @@ def test_bad_input_gets_one_line_and_status_2(arguments, message, command, tmp_p
 def test_list_shows_the_catalog(command):
     rows, printed = mcsweep.catalog().to_pylist(), command("list").stdout
     methods = ["mle", "bayes_known", "bayes_conjugate", "gibbs", "gibbs_hierarchical"]
-    assert [row["name"] for row in rows] == ["genotype", "normal_mean", *methods]
+    methods += ["ols", "logistic", "probit", "poisson", "gibbs_regression", "gibbs_probit"]
+    assert sorted(row["name"] for row in rows) == sorted(["genotype", "normal_mean", "regression", *methods])
     assert all(row["name"] in printed and row["settings"] in printed for row in rows)
-    assert "iterations=10000" in rows[5]["settings"]
+    assert "iterations=10000" in rows[-1]["settings"]
 
 
 def test_python_writes_nothing_without_out(tmp_path, monkeypatch):

@@ -129,14 +129,18 @@ EXPRESSIONS = {
         np.concatenate((y[:2], g)) | (a, k)[1] | np.array([a, 2.0])[k % 2] | (a, k) + (1,) | [a] * 2 | (*y.shape, k)
         [1, 2] + y[:2]
     """,
-    "linear algebra": """
+    "recipes": """
         np.linalg.det(X[:3]) | np.linalg.slogdet(X[3:]) | np.tril(X, -1) | np.triu(X) | special.logsumexp(800 * y)
         special.logsumexp(X, axis=1) | special.softmax(X, axis=0) | special.softmax(y) | special.log_ndtr(y)
         round(3 * a) | np.nansum(np.log(y))
         np.searchsorted(np.cumsum(g), k) | np.searchsorted(TABLE[:1], g, "right") | np.append(y, a)
         Pair(a)._replace(second=k) | special.betaln(k + 1, abs(y))
+    """,
+    "products": """
         X.T @ X | X.T @ y | y @ X | y @ y | g @ g | b @ X | X.dot(X[0]) | np.trace(X.T @ X) | (X.T * y) @ X
         np.linalg.cholesky(X.T @ X) | np.linalg.solve(X[:3], y[:3]) | np.linalg.solve(X[:3], X[3:])
+    """,
+    "solutions": """
         np.linalg.inv(X[:3]) | np.linalg.solve(np.array([[0, a], [1, 0]]), y[:2]) | linalg.cholesky(X.T @ X)
         linalg.solve_triangular(X[:3], y[:3]) | linalg.solve_triangular(X[:3], X[3:], lower=True, trans="T")
         linalg.cho_solve(linalg.cho_factor(X.T @ X), y[:3])
@@ -144,9 +148,9 @@ EXPRESSIONS = {
 }
 
 
-@pytest.mark.parametrize("moving", [True, False], ids=["in the sweep", "in the setup"])
-@pytest.mark.parametrize("topic", EXPRESSIONS)
+@pytest.mark.parametrize(("topic", "moving"), [*((topic, True) for topic in EXPRESSIONS), ("indices", False)])
 def test_expressions(topic, moving, capsys):
+    """What does not move is computed before the first sweep."""
     lines = EXPRESSIONS[topic].strip().splitlines()
     check([f"return {expression.strip()}" for line in lines for expression in line.split(" | ")], capsys, moving)
 

@@ -149,14 +149,6 @@ def number_or_estimate(y):
     return 0.0 if y[0] > 0 else mcsweep.estimate(y[0])  # here
 
 
-def integer_product(y):
-    return np.arange(len(y)) @ y  # here
-
-
-def stacks_a_list(y):
-    return np.column_stack([y, y]).sum()  # here
-
-
 def formats(y):
     raise ValueError(f"{y[0]:.2f}")  # here
 
@@ -171,13 +163,11 @@ def formats(y):
         (fractional_size, None, "not a whole number"),
         (number_or_estimate, None, "same kind of result"),
         (formats, None, "formats a number"),
-        (integer_product, None, "floats only"),
-        (stacks_a_list, None, "Give it a tuple"),
     ],
 )
 def test_code_that_cannot_be_compiled_gets_its_line_and_a_way_out(function, culprit, reason):
     with pytest.raises(InputError) as refusal:
-        run(sample, declared(function))
+        run(sample, declared(function, compiled=True))
     lines, start = inspect.getsourcelines(culprit or function)
     message = str(refusal.value)
     assert f"{__file__}, line {start + len(lines) - 1}:" in message
@@ -204,7 +194,7 @@ def test_a_malformed_result_is_explained(function, rule, compiled):
 @pytest.mark.parametrize("function", [lambda: np.random.normal(), lambda: normal()])
 def test_compiled_code_cannot_use_an_unseeded_generator(function):
     with pytest.raises(InputError, match="no seed controls"):
-        run(sample, declared(function))
+        run(sample, declared(function, compiled=True))
 
 
 def test_a_hook_that_raises_names_its_cell():

@@ -12,7 +12,7 @@ from numba import njit
 from scipy import stats
 
 import mcsweep
-from mcsweep.random import bulk, normal
+from mcsweep.random import bulk, distributions, normal  # noqa: F401 (distributions adds methods to rng)
 from mcsweep.random.generator import as_rng
 from truth.laws import equally_likely, follows, independent
 
@@ -58,6 +58,22 @@ METHODS = {
         [(0, 1), (1, -1)],
     ),
     "weibull": (lambda r, a, b, n: r.weibull(a, n), lambda a, b: stats.weibull_min(a), [(0.2, 0), (9, 0)], [(-1, 0)]),
+    "laplace": (lambda r, a, b, n: r.laplace(a, b, n), stats.laplace, [(1, 3)], [(0, -1)]),
+    "logistic": (lambda r, a, b, n: r.logistic(a, b, n), stats.logistic, [(1, 3)], [(0, -1)]),
+    "standard_cauchy": (lambda r, a, b, n: r.standard_cauchy(n), stats.cauchy, [(0, 1)], []),
+    "geometric": (lambda r, a, b, n: r.geometric(a, n), stats.geom, [(0.9, 0), (0.001, 0)], [(0, 0), (1.1, 0)]),
+    "negative_binomial": (
+        lambda r, a, b, n: r.negative_binomial(a, b, n),
+        stats.nbinom,
+        [(0.3, 0.1), (40, 0.7)],
+        [(0, 0.5), (1, 0)],
+    ),
+    "hypergeometric": (
+        lambda r, a, b, n: r.hypergeometric(a, b, 30, n),
+        lambda a, b: stats.rv_discrete(values=(range(31), stats.hypergeom.pmf(range(31), a + b, a, 30))),
+        [(28, 5), (3, 200), (500, 400)],
+        [(10, 10), (-1, 50)],
+    ),
     "binomial": (
         lambda r, a, b, n: r.binomial(a, b, n),
         stats.binom,
@@ -195,6 +211,26 @@ def test_sizes_defaults_and_array_parameters_follow_numpy():
     assert follows(integers, stats.randint(0, 4)) and follows(dice, stats.randint(1, 7))
     assert follows(poissons, stats.poisson(1)) and follows(exponentials, stats.expon())
     assert follows(standard_gammas, stats.gamma(2))
+
+
+@njit
+def vectors(state, count):
+    rng, cov = as_rng(state), np.array([[4.0, -1.0, 4.0], [-1.0, 1.0, -1.0], [4.0, -1.0, 4.0]])
+    return (
+        rng.multivariate_normal(np.array([1.0, 2.0, 0.0]), cov, count),
+        rng.dirichlet(np.array([0.2, 1.0, 3.0]), count),
+        rng.multinomial(12, np.array([0.2, 0.5, 0.3]), count),
+        rng.choice(5, (count, 2)),
+    )
+
+
+def test_vectors_follow_their_laws():
+    normals, shares, counts, chosen = vectors(stream(), 50_000)
+    assert follows(normals[:, 0], stats.norm(1, 2)) and follows(normals[:, :2].sum(1), stats.norm(3, 3**0.5))
+    assert normals[:, 2] == pytest.approx(normals[:, 0] - 1, abs=1e-9)
+    assert follows(shares[:, 0], stats.beta(0.2, 4)) and follows(shares[:, 2], stats.beta(3, 1.2))
+    assert follows(counts[:, 1], stats.binom(12, 0.5)) and follows(counts[:, 2], stats.binom(12, 0.3))
+    assert follows(5 * chosen[:, 0] + chosen[:, 1], stats.randint(0, 25))
 
 
 @njit

@@ -23,6 +23,11 @@ def _array(function: Any, x: Any, dtype: Any = None) -> Any:
     return (lambda x: as_array(x)) if is_sequence(x) else lambda x: x.copy()
 
 
+@SUBSTITUTES(abs)
+def _absolute(_: Any, x: Any) -> Any:
+    return isinstance(x, types.Array) and (lambda x: np.abs(x))
+
+
 @by_type
 def _each_an_array(items: Any) -> Any:
     if not len(items):

@@ -340,6 +340,7 @@ def elementwise(c: Context, function: Callable[..., Scalar], *operands: Any, kin
 def reduce(c: Context, step: Callable[..., Scalar], start: Scalar, x: Any, axis: Any, keepdims: bool = False) -> Any:
     """`total = step(total, item)` along an axis, or along all of them."""
     emit, x = c.emit, as_array(c, x)
+    chosen: Any
     x, chosen = x if isinstance(x, Selection) else (x, True)
     if chosen is not True and (chosen.ndim != x.ndim or axis not in (None, 0)):
         raise Refusal("it sums some rows of a matrix", "Multiply by the mask, as in mask @ X.")

@@ -3,17 +3,17 @@
 import itertools
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from llvmlite.ir import FunctionType, MDValue
-from numba.core import bytecode, codegen, compiler, ir, typed_passes, untyped_passes
+from numba.core import bytecode, codegen, compiler, inline_closurecall, ir, typed_passes, untyped_passes
 from numba.core.compiler_machinery import register_pass
 from numba.np import npyimpl
 
 from mcsweep.native.allocation import use_pools
 from mcsweep.native.rewrites import Pasting, RewritingCalls, RewritingReturns
-from mcsweep.native.unwinding import UnwindingLower, unwinding_in_numba
+from mcsweep.native.unwinding import UnwindingLower
 
 # Numba tells functions of one name apart by a serial number. Code cached by two processes must not share numbers.
 bytecode.FunctionIdentity._unique_ids = itertools.count(secrets.randbits(48))
@@ -36,6 +36,9 @@ class _Pooling(codegen.JITCodeLibrary):
 
 
 def _update_indices(helper: Any, loop_indices: Any, name: str) -> None:
+    """Numba broadcasts by choosing between an index and 0, which stops LLVM from vectorising. Given a step of 1 or 0
+    instead, LLVM makes a vector loop for the usual case.
+    """
     builder, shape = helper.array.builder, helper.array.shape
     indices = loop_indices[len(loop_indices) - len(helper.indices) :]
     for index, slot, size in zip(indices, helper.indices, shape, strict=False):
@@ -47,16 +50,22 @@ def _update_indices(helper: Any, loop_indices: Any, name: str) -> None:
         builder.store(builder.mul(index, hidden), slot)
 
 
+# What Numba's own pipelines, which have no other way in, use while the engine compiles.
+_IN_NUMBA = [
+    (typed_passes.NativeLowering, "lowering_class", UnwindingLower),
+    (npyimpl._ArrayIndexingHelper, "update_indices", _update_indices),
+    (inline_closurecall, "enable_inline_arraycall", False),  # it takes a comprehension's items for numbers
+]
+
+
 @contextmanager
-def _vectorising_ufuncs() -> Iterator[None]:
-    """Numba broadcasts by choosing between an index and 0 for each element, which stops LLVM from vectorising. Given a
-    step of 1 or 0 instead, LLVM makes a vector loop for the usual case.
-    """
-    usual, npyimpl._ArrayIndexingHelper.update_indices = npyimpl._ArrayIndexingHelper.update_indices, _update_indices
-    try:
+def _in_numba() -> Iterator[None]:
+    """Hold the compiler's lock."""
+    with ExitStack() as stack:
+        for owner, name, value in _IN_NUMBA:
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
         yield
-    finally:
-        npyimpl._ArrayIndexingHelper.update_indices = usual
 
 
 class TunedLower(UnwindingLower):
@@ -103,7 +112,7 @@ def options(lower: type[TunedLower], inlined: bool, replacing: dict[type, list[t
 
     class Compiler(compiler.Compiler):
         def compile_extra(self, function: Any) -> Any:
-            with unwinding_in_numba(), _vectorising_ufuncs():
+            with _in_numba():
                 return super().compile_extra(function)
 
         def define_pipelines(self) -> Any:

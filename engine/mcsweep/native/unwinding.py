@@ -4,13 +4,11 @@ So all that is compiled for the engine, Numba's own functions included, leaves b
 variables still hold.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from llvmlite.ir import Block, Ret
 from numba import types
-from numba.core import callconv, errors, lowering, typed_passes
+from numba.core import callconv, errors, lowering
 
 from mcsweep.native.explanations import WRITES
 
@@ -61,14 +59,3 @@ class UnwindingLower(lowering.Lower):
             self.builder.branch(merged)
         self.builder.position_at_end(merged)
         return code
-
-
-@contextmanager
-def unwinding_in_numba() -> Iterator[None]:
-    """Numba's own functions go through its default pipeline, which has no other way in. Hold the compiler's lock."""
-    stock = typed_passes.NativeLowering.lowering_class
-    typed_passes.NativeLowering.lowering_class = UnwindingLower
-    try:
-        yield
-    finally:
-        typed_passes.NativeLowering.lowering_class = stock

@@ -210,9 +210,10 @@ def ranks(result: Any, **choice: Unpack[Choice]) -> Figure:
             continue
         axes.fill_between(RANK_GRID, *uniform_band(len(samples[0])), color=BAND["color"], linewidth=0)
         axes.axhline(0, **GUIDE)
+        line: dict[str, Any] = RANKS | ({"linewidth": 0.6} if len(names) > 1 else {})
         for sample in samples:
             excess = np.r_[0, np.searchsorted(sample, RANK_GRID[1:], "right") / len(sample)] - RANK_GRID
-            axes.plot(RANK_GRID, excess, **RANKS | ({"linewidth": 0.6} if len(names) > 1 else {}))
+            axes.plot(RANK_GRID, excess, **line)
         text = f"p = {shown.summary.figure('rank_p', shown.rows[cell, method])}"
         axes.text(0.02, 1, text, transform=axes.transAxes, va="top", fontsize=FONT - 1)
         axes.set(xlim=(0, 1), xticks=[0, 0.5, 1], ymargin=0.2)

@@ -50,4 +50,9 @@ def matrices(formula: str, columns: dict[str, np.ndarray]) -> tuple[np.ndarray, 
             raise InputError(
                 f"{name} is not finite in complete row {finite.argmin() + 1:,}. Change the formula or the data."
             )
-    return np.ascontiguousarray(X, float), y.to_numpy(float).ravel(), list(X.columns)
+    names = [name.replace(".0]", "]") for name in X.columns]  # whole numbers as levels, which are read as floats
+    return (
+        np.ascontiguousarray(X, float),
+        y.to_numpy(float).ravel(),
+        names if len(set(names)) == X.shape[1] else list(X.columns),
+    )
