@@ -91,6 +91,12 @@ def test_a_formula_gives_every_coefficient_by_name(formula, saved, trial, tmp_pa
     np.testing.assert_allclose(ours[["estimate", "se", "lower", "upper"]], expected, 1e-9)
 
 
+def test_levels_that_look_alike_are_pointed_out(trial, capsys):
+    trial.loc[0, "site"] = "North"
+    mcsweep.fit({"data": {"formula": "y ~ site"}, "methods": {"ols": {}}}, data=trial)
+    assert "site has both 'North' and 'north'" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("formula", "message"),
     [

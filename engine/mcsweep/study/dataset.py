@@ -108,7 +108,9 @@ def _by_formula(table: dict[str, Any], data: Any, spec: Spec, asked: list[str], 
     read = read_mixed(source, [*terms, *names.values()])
     with located(file or "the data"):
         if (rows := (complete := read.drop_null()).num_rows) < 2:
-            raise InputError(f"{count(rows, 'complete row')} ({read.num_rows - rows:,} left out) are too few.")
+            emptiest = max(read.column_names, key=lambda name: read[name].null_count)
+            cause = f" The column {emptiest!r} has the most blanks." * (rows < read.num_rows)
+            raise InputError(f"{count(rows, 'complete row')} ({read.num_rows - rows:,} left out) are too few.{cause}")
         columns = {
             name: np.array(complete[name].to_pylist() if is_text(complete[name].type) else complete[name])
             for name in read.column_names

@@ -1,5 +1,6 @@
 """A fit's `formula`, as the matrix X and the response y. formulaic reads it."""
 
+import unicodedata
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mcsweep.errors import InputError
+from mcsweep.messages import say_once
 
 
 @contextmanager
@@ -32,11 +34,26 @@ def columns_in(formula: str) -> list[str]:
         return sorted(map(str, parsed.required_variables))
 
 
+def _notice_look_alikes(name: str, values: np.ndarray) -> None:
+    """They may be slips, or genotypes such as AA and Aa."""
+    seen: dict[str, str] = {}
+    for level in sorted(set(values.tolist())):
+        first = seen.setdefault(unicodedata.normalize("NFKC", level).casefold().strip(" ."), level)
+        if first != level:
+            say_once(
+                f"{name} has both {first!r} and {level!r}, fitted as two levels. If they are one, spell them alike."
+            )
+            return
+
+
 def matrices(formula: str, columns: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """X, y and the names of X's columns, from complete rows."""
     from formulaic import model_matrix
     from pandas import DataFrame
 
+    for name, values in columns.items():
+        if isinstance(values[0], str):
+            _notice_look_alikes(name, values)
     with _explained(formula):
         y, X = model_matrix(formula, DataFrame(columns), context={"np": np}, na_action="ignore")
     if y.shape[1] != 1:
