@@ -307,6 +307,13 @@ def test_a_compiled_bootstrap_takes_closures_tuples_and_vectors():
     ).all()
 
 
+def test_a_numpy_function_as_a_statistic_agrees_with_numpy():
+    def of_a_nan(rng, X):
+        return mcsweep.bootstrap(rng, np.median, np.append(X[:, 1], np.nan), 99, "percentile")
+
+    assert [set(rows.status) for rows in both_kinds(of_a_nan, "slope", replicates=2)] == [{"undefined"}] * 2
+
+
 def test_rubins_rules():
     def pooled(X):
         return mcsweep.rubin(X[:5] * X[5:10], 1 + X[:5] ** 2, 12), mcsweep.rubin(

@@ -12,27 +12,34 @@ import numpy as np
 from numba import types
 
 from mcsweep.declare.answers import ABSENT, Draws, real
-from mcsweep.native.extensions import anywhere, compile_as, takes_functions
+from mcsweep.native.checking import takes_functions
+from mcsweep.native.extensions import anywhere, compile_as
 
-AT_ONCE = 4096  # rows drawn in one call
+AT_ONCE = 2048  # rows resampled together, so that they have reached the cache before a statistic reads them
 
 
 def _arrays(data: Any) -> tuple[Any, ...]:
     return tuple(map(np.asarray, data)) if isinstance(data, tuple) else (np.asarray(data),)
 
 
-def _copies(arrays: Any, count: int) -> tuple[Any, ...]:
-    """Of the first rows."""
+def _room(arrays: Any, count: int) -> tuple[Any, ...]:
+    """For this many rows of each."""
     if len(arrays) == 0:
         return ()
     if len(arrays) > 1 and len(arrays[0]) != len(arrays[1]):
         raise ValueError("the arrays of a bootstrap's data must have equally many rows")
-    return (arrays[0][:count].copy(),) + _copies(arrays[1:], count)  # noqa: RUF005
+    return (np.empty((count,) + arrays[0].shape[1:], arrays[0].dtype),) + _room(arrays[1:], count)  # noqa: RUF005
+
+
+def _rows(arrays: Any, start: int, stop: int) -> tuple[Any, ...]:
+    if len(arrays) == 0:
+        return ()
+    return (arrays[0][start:stop],) + _rows(arrays[1:], start, stop)  # noqa: RUF005
 
 
 def _take(arrays: Any, rows: Any, outs: Any) -> None:
     for array, out in zip(arrays, outs, strict=True):
-        out[...] = array[rows]
+        out[: len(rows)] = array[rows]
 
 
 def _take_compiled(arrays: Any, rows: Any, outs: Any) -> None:
@@ -45,7 +52,8 @@ def _take_compiled(arrays: Any, rows: Any, outs: Any) -> None:
 compile_as(
     _arrays, lambda data: (lambda data: data) if isinstance(data, types.BaseTuple) else lambda data: (np.asarray(data),)
 )
-compile_as(_copies, lambda arrays, count: _copies if len(arrays) else lambda arrays, count: ())
+compile_as(_room, lambda arrays, count: _room if len(arrays) else lambda arrays, count: ())
+compile_as(_rows, lambda arrays, start, stop: _rows if len(arrays) else lambda arrays, start, stop: ())
 compile_as(_take, lambda arrays, rows, outs: _take_compiled if len(arrays) else lambda arrays, rows, outs: None)
 
 
@@ -63,18 +71,19 @@ def bootstrap(rng: Any, statistic: Any, data: Any, resamples: int = 1999, kind: 
         raise ValueError('the kind of a bootstrap must be "bca", "percentile" or "basic"')
     arrays = _arrays(data)
     n = len(arrays[0])
-    resample, shorter = _copies(arrays, n), _copies(arrays, n - 1)
-    estimate = real(statistic(*resample)) * 1.0
+    together = AT_ONCE // n + 1
+    taken, kept = _room(arrays, together * n), np.arange(n)
+    _take(arrays, kept, taken)
+    estimate = real(statistic(*_rows(taken, 0, n))) * 1.0
     values, jackknife = np.empty((resamples,) + np.shape(estimate)), np.zeros((n,) + np.shape(estimate))  # noqa: RUF005
-    for first in range(0, resamples, AT_ONCE // n + 1):
-        rows = rng.integers(0, n, (min(AT_ONCE // n + 1, resamples - first), n))
-        for i in range(len(rows)):
-            _take(arrays, rows[i], resample)
-            values[first + i] = real(statistic(*resample))
-    kept = np.arange(1, n)
+    for first in range(0, resamples, together):
+        count = min(together, resamples - first)
+        _take(arrays, rng.integers(0, n, count * n), taken)
+        for i in range(count):
+            values[first + i] = real(statistic(*_rows(taken, i * n, i * n + n)))
     for i in range(n if kind == "bca" else 0):
-        _take(arrays, kept, shorter)
-        jackknife[i] = real(statistic(*shorter))
-        kept[min(i, n - 2)] = i
+        kept[0], kept[i] = kept[i], kept[0]  # which leaves row i first, and the others in order
+        _take(arrays, kept[1:], taken)
+        jackknife[i] = real(statistic(*_rows(taken, 0, n - 1)))
     acceleration = _acceleration(jackknife) + (0.0 if kind == "bca" else ABSENT)
     return Draws(2 * estimate - values if kind == "basic" else values, estimate, False, False, 1, acceleration)

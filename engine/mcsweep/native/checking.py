@@ -4,6 +4,8 @@ While types are inferred, an operation that Numba would get wrong is swapped for
 generated, one that Python would refuse gets a *guard*, and any other exception is told which line it passed through.
 """
 
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from numba import njit
@@ -12,6 +14,7 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.dispatcher import Dispatcher
 
 from mcsweep.native import compiler
+from mcsweep.native.extensions import compile_as
 from mcsweep.native.guarding import GuardingLower
 from mcsweep.native.operations import is_checked, statements
 from mcsweep.native.substitution import Substitution
@@ -55,3 +58,12 @@ OPTIONS, INLINE_OPTIONS = _options(inlined=False), _options(inlined=True)
 
 def checked_inline(function: Any) -> Any:
     return njit(function, **INLINE_OPTIONS)
+
+
+def takes_functions(function: Callable[..., Any]) -> Any:
+    """As `anywhere`, but compiled as users' code is, so that a NumPy function that it is given agrees with NumPy. To be
+    given a closure, its body is pasted into its caller's.
+    """
+    vars(function)["is_pasted"] = True
+    compile_as(function, wraps(function)(lambda *_, **__: function), INLINE_OPTIONS)
+    return function

@@ -28,9 +28,9 @@ class Handle(types.Type):
         overload_method(cls, function.__name__, strict=False, jit_options=INLINE_OPTIONS)(choose)
 
 
-def compile_as(function: Callable[..., Any], choose: Callable[..., Any]) -> None:
+def compile_as(function: Callable[..., Any], choose: Callable[..., Any], options: Any = INLINE_OPTIONS) -> None:
     """Where compiled code calls `function`, inline the body that `choose` picks from the types of the arguments."""
-    overload(function, strict=False, jit_options=INLINE_OPTIONS)(choose)
+    overload(function, strict=False, jit_options=options)(choose)
     # A module may first be imported while Numba types the code that uses it, after Numba has read its registry.
     if builtin_registry in cpu_target.typing_context._registries:
         cpu_target.typing_context.install_registry(builtin_registry)
@@ -40,9 +40,3 @@ def anywhere(function: Callable[..., Any]) -> Any:
     """A plain Python function that compiled code can call too."""
     compile_as(function, wraps(function)(lambda *_, **__: function))
     return function
-
-
-def takes_functions(function: Callable[..., Any]) -> Any:
-    """As `anywhere`, but its body is pasted into its caller's, so that it can be given a closure."""
-    vars(function)["is_pasted"] = True
-    return anywhere(function)

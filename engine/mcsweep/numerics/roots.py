@@ -4,7 +4,7 @@ bisection.
 
 from typing import Any
 
-from mcsweep.native.extensions import takes_functions
+from mcsweep.native.checking import takes_functions
 
 
 @takes_functions
