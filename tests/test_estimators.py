@@ -205,6 +205,8 @@ def test_a_fit_that_does_not_exist_says_why(fit, reason):
     ("call", "message"),
     [
         (lambda: mcsweep.ols(X4, Y4[:3]), "a row for each"),
+        (lambda: mcsweep.ols(X4, X4), "only X may"),
+        (lambda: mcsweep.ols(X4, Y4, clusters=np.array(["a", None, "b", "b"])), "label in row 1"),
         (lambda: mcsweep.ols(X4, Y4, cov="hc3"), '"HC3"'),
         (lambda: mcsweep.ols(X4, Y4, Y4), "above 0"),
         (lambda: mcsweep.glm(X4, 2 * Y4, "binomial"), "from 0 to 1"),

@@ -49,6 +49,7 @@ def lists(X, y):
         np.vstack([row * 2 for row in X]),
         np.mean([value**2 for value in y]),
         y[:1] * [1.0, 2.0],
+        np.tile([0, 1], len(y) // 3),
         np.array([[a * b for a in y] for b in range(3)]),
         np.array([a for a in y if a > 9]),
     )

@@ -91,6 +91,21 @@ def test_a_formula_gives_every_coefficient_by_name(formula, saved, trial, tmp_pa
     np.testing.assert_allclose(ours[["estimate", "se", "lower", "upper"]], expected, 1e-9)
 
 
+def test_a_declared_factor_keeps_its_levels_order(trial):
+    trial = trial.astype({"site": pd.CategoricalDtype(["unused", "north", "east", "<b>"]), "ward": "category"})
+    theirs = smf.ols("y ~ site + ward", trial.assign(site=trial.site.cat.remove_unused_categories())).fit().params
+    rows = mcsweep.fit({"data": {"formula": "y ~ site + ward"}, "methods": {"ols": {}}}, data=trial).summary.to_pydict()
+    assert dict(zip(rows["parameter"], rows["estimate"], strict=True)) == pytest.approx(dict(theirs))
+
+
+def test_a_method_may_take_labels_beside_a_formula(trial):
+    mixed = mcsweep.method("beta", compiled=False)(lambda X, y, groups: mcsweep.ols(X, y, clusters=groups))
+    rows = mcsweep.fit({"data": {"formula": "y ~ dose", "groups": "site"}, "methods": {"m": mixed}}, data=trial).summary
+    kept = trial.dropna()
+    theirs = smf.ols("y ~ dose", kept).fit(cov_type="cluster", cov_kwds={"groups": kept.site.factorize()[0]})
+    assert rows["se"].to_pylist() == pytest.approx(list(theirs.bse))
+
+
 def test_levels_that_look_alike_are_pointed_out(trial, capsys):
     trial.loc[0, "site"] = "North"
     mcsweep.fit({"data": {"formula": "y ~ site"}, "methods": {"ols": {}}}, data=trial)

@@ -48,10 +48,19 @@ def as_design(X: Any) -> Any:
 
 
 @inline
+def as_vector(x: Any) -> Any:
+    """A matrix of one column will do."""
+    given = contiguous(x)
+    if given.size != len(given):
+        raise ValueError("only X may have several columns: the other arrays need one value for each of its rows")
+    return given.reshape(len(given))
+
+
+@inline
 def optional(x: Any) -> Any:
     if x is None:
         return np.empty(0)
-    return contiguous(x)
+    return as_vector(x)
 
 
 @inline

@@ -20,7 +20,7 @@ from mcsweep.native.intrinsics import floats, keep_alive
 from mcsweep.native.portable import portable
 from mcsweep.native.routines import inline, routine
 from mcsweep.numerics.sorting import argsort
-from mcsweep.numerics.vectors import Matrix, Vector, contiguous, dot, exp_each, total
+from mcsweep.numerics.vectors import Matrix, Vector, dot, exp_each, total
 
 ETA, RISK, EVENT, U, CHANGE, SPARE, ROWS = range(7)  # the rows after the basis
 
@@ -136,7 +136,7 @@ def _cox(X: Matrix, time: Vector, event: Vector) -> Fitted:
 @portable
 def cox(X: Any, time: Any, event: Any) -> Fit:
     """Log hazard ratios. X has no column of ones, and `event` is false where a time is censored."""
-    design, times, events = basis.as_design(X), contiguous(time), contiguous(event)
+    design, times, events = basis.as_design(X), basis.as_vector(time), basis.as_vector(event)
     basis.require_rows(design, times)
     basis.require_rows(design, events)
     return _cox(design, times, events)

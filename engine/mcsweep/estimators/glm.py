@@ -20,7 +20,7 @@ from mcsweep.native.intrinsics import Floats, floats, keep_alive
 from mcsweep.native.portable import portable
 from mcsweep.native.routines import inline, routine
 from mcsweep.numerics.elementary import exp, log
-from mcsweep.numerics.vectors import Matrix, Vector, contiguous, dot, total
+from mcsweep.numerics.vectors import Matrix, Vector, dot, total
 from mcsweep.random.conditionals import ROOT_2_PI, scaled_tail
 
 LOGIT, PROBIT, POISSON = range(3)
@@ -133,7 +133,7 @@ def _link(family: basis.Text, link: basis.Text) -> int:
 @portable
 def glm(X: Any, y: Any, family: str, link: str | None = None, offset: Any = None, firth: bool = False) -> Fit:
     """A logistic, probit or Poisson regression, by maximum likelihood or with Firth's penalty."""
-    design, response, own_offset = basis.as_design(X), contiguous(y), basis.optional(offset)
+    design, response, own_offset = basis.as_design(X), basis.as_vector(y), basis.optional(offset)
     basis.require_rows(design, response)
     basis.require_rows(design, own_offset, offset is None)
     return _glm(design, response, _link(family, "" if link is None else link), own_offset, int(firth))

@@ -19,7 +19,7 @@ from mcsweep.native.intrinsics import floats, keep_alive
 from mcsweep.native.portable import portable
 from mcsweep.native.routines import inline, routine
 from mcsweep.numerics.sorting import codes
-from mcsweep.numerics.vectors import Matrix, Vector, contiguous, dot
+from mcsweep.numerics.vectors import Matrix, Vector, dot
 
 CLASSICAL, HC0, HC1, HC2, HC3 = range(5)
 
@@ -96,7 +96,7 @@ def _kind(cov: basis.Text) -> int:
 @portable
 def ols(X: Any, y: Any, weights: Any = None, cov: str = "classical", clusters: Any = None) -> Fit:
     """Least squares, with classical, heteroscedasticity-consistent or cluster-robust standard errors."""
-    design, response, kind = basis.as_design(X), contiguous(y), _kind(cov)
+    design, response, kind = basis.as_design(X), basis.as_vector(y), _kind(cov)
     own_weights, labels = basis.optional(weights), basis.optional(clusters)
     basis.require_rows(design, response)
     basis.require_rows(design, own_weights, weights is None)

@@ -25,7 +25,7 @@ from mcsweep.native.routines import inline, routine
 from mcsweep.numerics.elementary import log
 from mcsweep.numerics.roots import brentq
 from mcsweep.numerics.sorting import codes
-from mcsweep.numerics.vectors import Matrix, Vector, contiguous, dot, total
+from mcsweep.numerics.vectors import Matrix, Vector, dot, total
 
 Fitted: TypeAlias = Annotated[Any, basis.fit_type(types.float64[::1])]
 Writable: TypeAlias = Annotated[Any, types.float64[:, ::1]]
@@ -141,7 +141,7 @@ def _random_intercept(X: Matrix, y: Vector, groups: Vector) -> Fitted:
 @portable
 def random_intercept(X: Any, y: Any, groups: Any) -> Fit:
     """A linear mixed model with an intercept for each group. The fit's `group_variance` is their variance."""
-    design, response, labels = basis.as_design(X), contiguous(y), contiguous(groups)
+    design, response, labels = basis.as_design(X), basis.as_vector(y), basis.as_vector(groups)
     basis.require_rows(design, response)
     basis.require_rows(design, labels)
     return _random_intercept(design, response, labels)

@@ -7,6 +7,7 @@ import numpy as np
 from numba import types
 
 from mcsweep.native.checking import checked_inline
+from mcsweep.native.extensions import compile_as
 from mcsweep.native.routines import by_type, inline
 from mcsweep.native.substitutes import FALLBACKS, SUBSTITUTES
 from mcsweep.numerics.sequences import as_array, is_sequence
@@ -26,6 +27,19 @@ def _array(function: Any, x: Any, dtype: Any = None) -> Any:
 @SUBSTITUTES(abs)
 def _absolute(_: Any, x: Any) -> Any:
     return isinstance(x, types.Array) and (lambda x: np.abs(x))
+
+
+def _tile(x: Any, times: Any) -> Any:
+    def tile(x: Any, times: int) -> Any:
+        items = as_array(x)
+        out = np.empty(items.shape[:-1] + (times, items.shape[-1]), items.dtype)  # noqa: RUF005
+        out[:] = np.expand_dims(items, -2)
+        return out.reshape(items.shape[:-1] + (times * items.shape[-1],))  # noqa: RUF005
+
+    return tile if isinstance(times, types.Integer) and (is_sequence(x) or getattr(x, "ndim", 0) > 0) else None
+
+
+compile_as(np.tile, _tile)
 
 
 @by_type

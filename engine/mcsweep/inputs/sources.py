@@ -39,10 +39,14 @@ def read_columns(source: Any, *, numbers: Sequence[str] = (), labels: Sequence[s
 
 
 def read_mixed(source: Any, names: Sequence[str]) -> pa.Table:
-    """Each column as numbers or, if most of its values are words, as text. A stray word among numbers is refused."""
+    """Each column as numbers or, if most of its values are words, as text. A stray word among numbers is refused.
+    A column that is declared a factor stays one.
+    """
     labels, texts = read_columns(source, labels=list(dict.fromkeys(names))), {}
     for name, column in zip(labels.column_names, labels.columns, strict=True):
-        if is_text(getattr(column.type, "value_type", column.type)):
+        if pa.types.is_dictionary(column.type) and not _is_text_file(source):
+            texts[name] = column
+        elif is_text(getattr(column.type, "value_type", column.type)):
             cells = pc.utf8_trim_whitespace(column.cast(pa.string()))
             cells = pc.if_else(pc.is_in(cells, pa.array(BLANK)), None, cells)
             if (

@@ -10,7 +10,7 @@ from typing import Any
 
 AS_PLAIN = "To run it as plain Python, declare it with compiled=False."
 ONE_KIND = "Return the same kind of result on every path, or mcsweep.undefined."
-SCIPY = "Compiled code has scipy.special, mcsweep.t_quantile and its like. A prepare= hook may call any SciPy."
+SCIPY = "Compiled code has scipy.special, mcsweep.normal_quantile, t_tail and their like. A hook may call any SciPy."
 READ_ONLY = "What replicates share is read-only: work on a .copy()."
 WRITES = "it changes an array in place"
 ADDS_BOOLEANS = "it adds two booleans, which in NumPy is `or`"
@@ -20,6 +20,15 @@ CHANGING = r"Cannot unify (?=.*array).* for '(?P<name>[^\W\d]\w*)"
 # The first pattern that matches gives the reason and a hint.
 REASONS = (
     (r"Unknown attribute '(\w+)' of type Module\(<module '(scipy[\w.]*)'", r"it cannot use \2.\1", SCIPY),
+    (r"function 'numpy\.([cr]_)'", r"it cannot use np.\1", "Write np.column_stack or np.concatenate."),
+    (
+        r"Unknown attribute 'outer' of type Function",
+        "it cannot use a ufunc's outer",
+        "Write x[:, None] - y, or its like.",
+    ),
+    (r"\bpolyfit\b", "it cannot use np.polyfit", "Give mcsweep.ols the columns of np.vander."),
+    (r"unsupported NumPy function 'numpy\.([\w.]+)'", r"it cannot use np.\1", ""),
+    (r"unsupported opcode \(UNPACK_EX\)", "it assigns to a starred name", "Take the items by index, as in f(x)[0]."),
     (r"Unknown attribute '(\w+)' of type Module\(<module '([\w.]+)'", r"it cannot use \2.\1", ""),
     (r"Unknown attribute '(\w+)' of type rng", r"the compiled rng has no method \1", ""),
     (r"Untyped global name '(\w+)'.*scipy", r"it cannot use \1", SCIPY),

@@ -43,8 +43,12 @@ def _coded(value: Any) -> Any:
     """A table of mixed types becomes floats, and labels that are text become numbers."""
     if isinstance(value, str | tuple | None) or (array := np.asarray(value)).dtype.kind not in "OUS":
         return value
-    is_text = array.ndim == 1 and all(isinstance(item, str | bytes) for item in array)
-    return np.unique(array, return_inverse=True)[1] if is_text else array.astype(float)
+    is_text = [isinstance(item, str | bytes) for item in array]
+    if any(is_text) and not all(is_text):
+        raise ValueError(
+            f"the label in row {is_text.index(False)} is missing or is not text. Mend it, or leave the row out"
+        )
+    return np.unique(array, return_inverse=True)[1] if any(is_text) else array.astype(float)
 
 
 @cache

@@ -9,7 +9,6 @@ from mcsweep.declare.declarations import ENGINE_ARGUMENTS
 from mcsweep.declare.settings import Setting, is_list, show
 from mcsweep.errors import InputError, located
 from mcsweep.inputs import number_types, read_columns, read_mixed
-from mcsweep.inputs.values import is_text
 from mcsweep.messages import count
 from mcsweep.storage.arrays import as_floats
 from mcsweep.study.formulas import columns_in, matrices
@@ -111,13 +110,10 @@ def _by_formula(table: dict[str, Any], data: Any, spec: Spec, asked: list[str], 
             emptiest = max(read.column_names, key=lambda name: read[name].null_count)
             cause = f" The column {emptiest!r} has the most blanks." * (rows < read.num_rows)
             raise InputError(f"{count(rows, 'complete row')} ({read.num_rows - rows:,} left out) are too few.{cause}")
-        columns = {
-            name: np.array(complete[name].to_pylist() if is_text(complete[name].type) else complete[name])
-            for name in read.column_names
-        }
-        X, y, coefficients = matrices(formula, {name: columns[name] for name in terms})
+        frame = complete.to_pandas()
+        X, y, coefficients = matrices(formula, frame[terms])
     values = {
-        role: np.unique(own, return_inverse=True)[1] if (own := columns[name]).dtype.kind == "U" else own
+        role: frame[name].to_numpy() if frame[name].dtype == float else frame[name].factorize(sort=True)[0]
         for role, name in names.items()
     }
     description = {

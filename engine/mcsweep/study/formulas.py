@@ -34,7 +34,7 @@ def columns_in(formula: str) -> list[str]:
         return sorted(map(str, parsed.required_variables))
 
 
-def _notice_look_alikes(name: str, values: np.ndarray) -> None:
+def _notice_look_alikes(name: str, values: Any) -> None:
     """They may be slips, or genotypes such as AA and Aa."""
     seen: dict[str, str] = {}
     for level in sorted(set(values.tolist())):
@@ -46,16 +46,18 @@ def _notice_look_alikes(name: str, values: np.ndarray) -> None:
             return
 
 
-def matrices(formula: str, columns: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """X, y and the names of X's columns, from complete rows."""
+def matrices(formula: str, frame: Any) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """X, y and the names of X's columns, from a DataFrame of complete rows."""
     from formulaic import model_matrix
-    from pandas import DataFrame
 
-    for name, values in columns.items():
-        if isinstance(values[0], str):
+    frame = frame.copy()
+    for name, values in frame.items():
+        if values.dtype == "category":
+            frame[name] = values.cat.remove_unused_categories()
+        elif values.dtype != float:
             _notice_look_alikes(name, values)
     with _explained(formula):
-        y, X = model_matrix(formula, DataFrame(columns), context={"np": np}, na_action="ignore")
+        y, X = model_matrix(formula, frame, context={"np": np}, na_action="ignore")
     if y.shape[1] != 1:
         raise InputError(
             f"the response has the values {', '.join(y.columns[:4])}. Code it as numbers, such as 0 and 1."
