@@ -163,17 +163,20 @@ def test_a_rare_alleles_estimate_is_missing_when_an_arm_has_no_carrier():
     assert (abs(rows.failed - 1000 * chance) <= 4 * np.sqrt(1000 * chance * (1 - chance))).all()
 
 
+@pytest.mark.slow
 def test_a_survival_trial_covers_only_if_adjusted():
     rows = summary_of("survival_trial", 400).query("n == 400 and hazard_ratio < 1")
     assert is_near(rows[rows.method == "cox.adjusted"], "coverage", 0.95)
     assert not is_near(rows[rows.method == "cox.unadjusted"], "bias", 0)
 
 
+@pytest.mark.slow
 def test_a_cluster_trial_covers_only_if_it_heeds_its_clusters():
     rows = summary_of("cluster_trial", 400).query("clusters == 30 and icc == 0.2")
     assert is_near(rows[rows.method != "by.naive"], "coverage", 0.95) and rows.coverage.min() < 0.7
 
 
+@pytest.mark.slow
 def test_imputation_mends_the_bias_of_complete_cases():
     rows = summary_of("missing_data", 400).query("n == 200 and correlation > 0")
     seen = stats.norm.expect(lambda x: x * stats.logistic.sf(x - 1)) / stats.norm.expect(
@@ -183,6 +186,7 @@ def test_imputation_mends_the_bias_of_complete_cases():
     assert is_near(imputed := rows[rows.method == "imputed"], "bias", 0) and is_near(imputed, "coverage", 0.95)
 
 
+@pytest.mark.slow
 def test_bootstrap_intervals_cover_at_large_n():
     rows = summary_of("bootstrap_intervals", 100).query("n == 100")
     assert len(rows) == 6 and (rows.coverage > 0.95 - 4 * np.sqrt(0.05 * 0.95 / 100)).all()

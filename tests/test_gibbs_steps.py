@@ -360,6 +360,7 @@ def test_the_joint_law_shows_up_a_planted_fault(name, old, new):
 
 
 @pytest.mark.parametrize("name", SMALL)
+@pytest.mark.slow
 def test_an_example_covers_at_its_level_with_uniform_ranks(name):
     study = tomllib.loads((EXAMPLES / "gibbs" / f"{name}.toml").read_text())
     for table, key in ((study["data"], "model"), (study["methods"]["gibbs"], "use")):

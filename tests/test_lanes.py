@@ -149,6 +149,7 @@ EXPRESSIONS = {
 
 
 @pytest.mark.parametrize(("topic", "moving"), [*((topic, True) for topic in EXPRESSIONS), ("indices", False)])
+@pytest.mark.slow
 def test_expressions(topic, moving, capsys):
     """What does not move is computed before the first sweep."""
     lines = EXPRESSIONS[topic].strip().splitlines()

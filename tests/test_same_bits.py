@@ -73,6 +73,7 @@ def test_the_streams_are_those_of_their_version():
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="compares x86 instruction sets")
+@pytest.mark.slow
 def test_a_narrower_instruction_set_changes_nothing(command, tmp_path):
     """AVX2 on a processor that has AVX-512; otherwise SSE2, which has no fused multiply-add."""
     narrower = "x86-64-v3" if get_host_cpu_features().get("avx512f") else "x86-64"
