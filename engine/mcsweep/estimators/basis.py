@@ -48,25 +48,21 @@ def as_design(X: Any) -> Any:
 
 
 @inline
-def as_vector(x: Any) -> Any:
-    """A matrix of one column will do."""
-    given = contiguous(x)
+def for_each_row(X: Any, values: Any) -> Any:
+    """As a vector. A matrix of one column will do."""
+    given = contiguous(values)
     if given.size != len(given):
         raise ValueError("only X may have several columns: the other arrays need one value for each of its rows")
+    if len(given) != len(X):
+        raise ValueError("X must have a row for each value of the other arrays")
     return given.reshape(len(given))
 
 
 @inline
-def optional(x: Any) -> Any:
-    if x is None:
+def optional(X: Any, values: Any) -> Any:
+    if values is None:
         return np.empty(0)
-    return as_vector(x)
-
-
-@inline
-def require_rows(X: Any, values: Any, may_be_absent: bool = False) -> None:
-    if len(values) != len(X) and not (may_be_absent and len(values) == 0):
-        raise ValueError("X must have a row for each value of the other arrays")
+    return for_each_row(X, values)
 
 
 @inline
@@ -114,6 +110,16 @@ def orthonormalise(Q: Any, p: int) -> tuple[Any, int]:
             inverse[i, j] *= scale
     keep_alive(Q)
     return inverse, 0
+
+
+@inline
+def regress_out(Q: Any, p: int, n: int) -> Any:
+    """Turn the row after the basis into its residuals. Returns its coefficients."""
+    coef = np.empty(p)
+    for j in range(p):
+        coef[j] = dot(row(Q, j), row(Q, p), Q.shape[1])
+        add_multiple(row(Q, p), -coef[j], row(Q, j), n)
+    return coef
 
 
 @inline

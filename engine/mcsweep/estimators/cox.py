@@ -15,12 +15,12 @@ import numpy as np
 from mcsweep.declare.fits import NO_EVENTS, NOT_FINITE, SEPARATION, SINGULAR, Fit
 from mcsweep.estimators import basis
 from mcsweep.estimators.basis import Fitted, row
-from mcsweep.estimators.newton import MOST_STEPS, SETTLED, largest_change, overshoots
-from mcsweep.native.intrinsics import floats, keep_alive
+from mcsweep.estimators.newton import MOST_STEPS, SETTLED, choose_step, go_half_back, largest_change, overshoots
+from mcsweep.native.intrinsics import keep_alive
 from mcsweep.native.portable import portable
 from mcsweep.native.routines import inline, routine
 from mcsweep.numerics.sorting import argsort
-from mcsweep.numerics.vectors import Matrix, Vector, dot, exp_each, total
+from mcsweep.numerics.vectors import Matrix, Vector, exp_each, total
 
 ETA, RISK, EVENT, U, CHANGE, SPARE, ROWS = range(7)  # the rows after the basis
 
@@ -116,17 +116,12 @@ def _cox(X: Matrix, time: Vector, event: Vector) -> Fitted:
     for count in range(MOST_STEPS):
         _derivatives(Q, first, last, share, means, root)
         if overshoots(u, change, promised, n):
-            coef -= 0.5 * step
-            step, promised = 0.5 * step, 0.5 * promised
-            for i in range(n):
-                eta[i], change[i] = eta[i] - 0.5 * change[i], 0.5 * change[i]
+            go_half_back(step, coef, eta, change, n)
+            promised *= 0.5
             continue
         if not (np.diag(root).min() > 1e-12 * len(first) / n and basis.invert_root(root)):
             return basis.failed(p, SEPARATION if count else SINGULAR)
-        score[:] = 0.0
-        basis.add_dots(floats(score), 1.0, u, Q, p)
-        basis.newton_step(root, score, step)
-        promised = dot(floats(score), floats(step), p)
+        promised = choose_step(Q, root, u, score, step)
         if largest_change(Q, step, coef, eta, change) < SETTLED:
             return basis.fitted(inverse, coef, basis.covariance(root, p), math.inf, 1.0, 0.0)
     keep_alive(Q)
@@ -136,7 +131,5 @@ def _cox(X: Matrix, time: Vector, event: Vector) -> Fitted:
 @portable
 def cox(X: Any, time: Any, event: Any) -> Fit:
     """Log hazard ratios. X has no column of ones, and `event` is false where a time is censored."""
-    design, times, events = basis.as_design(X), basis.as_vector(time), basis.as_vector(event)
-    basis.require_rows(design, times)
-    basis.require_rows(design, events)
-    return _cox(design, times, events)
+    design = basis.as_design(X)
+    return _cox(design, basis.for_each_row(design, time), basis.for_each_row(design, event))

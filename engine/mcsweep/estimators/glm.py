@@ -15,7 +15,7 @@ import numpy as np
 from mcsweep.declare.fits import NO_EVENTS, NOT_CONVERGED, NOT_FINITE, SEPARATION, Fit
 from mcsweep.estimators import basis
 from mcsweep.estimators.basis import Fitted, row
-from mcsweep.estimators.newton import MOST_STEPS, SETTLED, largest_change, overshoots
+from mcsweep.estimators.newton import MOST_STEPS, SETTLED, choose_step, go_half_back, largest_change, overshoots
 from mcsweep.native.intrinsics import Floats, floats, keep_alive
 from mcsweep.native.portable import portable
 from mcsweep.native.routines import inline, routine
@@ -101,18 +101,13 @@ def _glm(X: Matrix, y: Vector, link: int, offset: Vector, firth: int) -> Fitted:
             _penalise(Q, root)
             _inform(Q, root)
         if overshoots(u, change, promised, n) or (firth and promised and not is_curved):
-            coef -= 0.5 * step
-            step, promised = 0.5 * step, 0.5 * promised
-            for i in range(n):
-                eta[i], change[i] = eta[i] - 0.5 * change[i], 0.5 * change[i]
+            go_half_back(step, coef, eta, change, n)
+            promised *= 0.5
             continue
         if not is_curved:
             break
-        score[:] = 0.0
-        basis.add_dots(floats(score), 1.0, u, Q, p)
-        basis.newton_step(root, score, step)
-        promised, moved = dot(floats(score), floats(step), p), largest_change(Q, step, coef, eta, change)
-        if moved < (SETTLED / 100 if firth else SETTLED):
+        promised = choose_step(Q, root, u, score, step)
+        if largest_change(Q, step, coef, eta, change) < (SETTLED / 100 if firth else SETTLED):
             if firth or link == PROBIT:
                 _terms(link, 1, floats(y), eta, u, w, row(Q, p + SLOPE), n)
                 _inform(Q, root)
@@ -133,7 +128,6 @@ def _link(family: basis.Text, link: basis.Text) -> int:
 @portable
 def glm(X: Any, y: Any, family: str, link: str | None = None, offset: Any = None, firth: bool = False) -> Fit:
     """A logistic, probit or Poisson regression, by maximum likelihood or with Firth's penalty."""
-    design, response, own_offset = basis.as_design(X), basis.as_vector(y), basis.optional(offset)
-    basis.require_rows(design, response)
-    basis.require_rows(design, own_offset, offset is None)
+    design = basis.as_design(X)
+    response, own_offset = basis.for_each_row(design, y), basis.optional(design, offset)
     return _glm(design, response, _link(family, "" if link is None else link), own_offset, int(firth))

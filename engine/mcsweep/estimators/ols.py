@@ -66,10 +66,7 @@ def _ols(X: Matrix, y: Vector, weights: Vector, kind: int, clusters: Vector) -> 
     inverse, reason = basis.orthonormalise(Q, p)
     if reason or n == p:
         return basis.failed(p, reason or NO_DF)
-    coef, cov, df = np.empty(p), np.zeros((p, p)), n - p
-    for j in range(p):
-        coef[j] = dot(row(Q, j), residuals, Q.shape[1])
-        basis.add_multiple(residuals, -coef[j], row(Q, j), n)
+    coef, cov, df = basis.regress_out(Q, p, n), np.zeros((p, p)), n - p
     scale = dot(residuals, residuals, n) / (n - p)
     if not scale + dot(floats(clusters), floats(clusters), len(clusters)) < math.inf:
         return basis.failed(p, NOT_FINITE)
@@ -96,11 +93,9 @@ def _kind(cov: basis.Text) -> int:
 @portable
 def ols(X: Any, y: Any, weights: Any = None, cov: str = "classical", clusters: Any = None) -> Fit:
     """Least squares, with classical, heteroscedasticity-consistent or cluster-robust standard errors."""
-    design, response, kind = basis.as_design(X), basis.as_vector(y), _kind(cov)
-    own_weights, labels = basis.optional(weights), basis.optional(clusters)
-    basis.require_rows(design, response)
-    basis.require_rows(design, own_weights, weights is None)
-    basis.require_rows(design, labels, clusters is None)
+    design, kind = basis.as_design(X), _kind(cov)
+    response = basis.for_each_row(design, y)
+    own_weights, labels = basis.optional(design, weights), basis.optional(design, clusters)
     if len(labels) and kind >= HC2:
         raise ValueError('with clusters, leave cov out, or give "HC0" for no small-sample factor')
     return _ols(design, response, own_weights, kind, labels)

@@ -108,16 +108,9 @@ def _random_intercept(X: Matrix, y: Vector, groups: Vector) -> Fitted:
         return basis.failed(p, reason or NOT_FINITE, df * math.nan)
     if df.min() < 1 or not 1 < count < n:
         return basis.failed(p, NO_DF, df * math.nan)
-    coef, means, within, root = (
-        np.empty(p),
-        basis.padded(p + 1 + ROWS, count),
-        np.zeros((p + 1, p + 1)),
-        np.zeros((p + 1, p + 1)),
-    )
+    means, within, root = basis.padded(p + 1 + ROWS, count), np.zeros((p + 1, p + 1)), np.zeros((p + 1, p + 1))
     Q[p, :n] = y
-    for j in range(p):  # the residuals of least squares serve as y
-        coef[j] = dot(row(Q, j), row(Q, p), n)
-        basis.add_multiple(row(Q, p), -coef[j], row(Q, j), n)
+    coef = basis.regress_out(Q, p, n)  # the residuals of least squares serve as y
     for i in range(n):
         means[p + 1 + SIZE, labels[i]] += 1
         for j in range(p + 1):
@@ -141,7 +134,5 @@ def _random_intercept(X: Matrix, y: Vector, groups: Vector) -> Fitted:
 @portable
 def random_intercept(X: Any, y: Any, groups: Any) -> Fit:
     """A linear mixed model with an intercept for each group. The fit's `group_variance` is their variance."""
-    design, response, labels = basis.as_design(X), basis.as_vector(y), basis.as_vector(groups)
-    basis.require_rows(design, response)
-    basis.require_rows(design, labels)
-    return _random_intercept(design, response, labels)
+    design = basis.as_design(X)
+    return _random_intercept(design, basis.for_each_row(design, y), basis.for_each_row(design, groups))

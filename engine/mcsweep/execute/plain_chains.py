@@ -32,7 +32,8 @@ def run_chains(stage: Stage, arguments: dict[str, Any], wanted: list[bool]) -> t
             port.name: private(arguments[port.name]) for port in stage.ports if port.source is Source.VALUE
         }
         for sweep in range(1 - settings["burn_in"], stage.entry.kept_draws * settings["thin"] + 1):
-            state = _state(stage, stage.function(**{name: (given | {"state": state})[name] for name in names}), state)
+            given["state"] = state
+            state = _state(stage, stage.function(**{name: given[name] for name in names}), state)
             for own, x, is_wanted in zip(kept, state, wanted, strict=True):
                 if is_wanted and sweep > 0 and sweep % settings["thin"] == 0:
                     own.append(np.array(x, float))
