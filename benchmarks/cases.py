@@ -92,9 +92,9 @@ def everyday(prefix: str, chosen: dict[str, Everyday]) -> Iterator[Case]:
 
 def fits() -> Iterator[Case]:
     for name, (n, p) in itertools.product(estimators.FITS, [(50, 2), (100, 4), (500, 10)]):
-        replicates, others = (200 if name == "ols" else 40) * 10**6 // (n * p * (p + 4)), []
+        replicates, others = (150 if name == "ols" else 40) * 10**6 // (n * p), []
         if name != "random_intercept":
-            others.append(Peer("Numba loop", baselines.fit_by_hand(name, n, p, replicates // 3), target(3, 2)))
+            others.append(Peer("Numba loop", baselines.fit_by_hand(name, n, p, replicates // 6), target(3, 2)))
         if n == 100:
             slow = baselines.fit_by_statsmodels(name, n, p, {"ols": 2000, "glm": 400}.get(name, 30))
             others.append(Peer("statsmodels", slow, target(100, 60)))

@@ -8,6 +8,7 @@ from scipy import signal
 
 from mcsweep.columns import ESS, ESTIMATE, FIELDS, LOWER, POORLY_MIXED, RANK, RHAT, SE, STATUS, TRUTH, UPPER
 from mcsweep.kernels.draws import DESCRIBERS, write_draws
+from mcsweep.kernels.quantiles import quantile
 
 
 def summarised(draws, levels, truth=np.nan, chains=1):
@@ -64,6 +65,19 @@ def check_against_numpy(draws, levels):
 def test_quantiles_are_numpys_weibull(kind, count, chains, shares, seed):
     highest = 1 - 2 / (count + 1)
     check_against_numpy(KINDS[kind](np.random.default_rng(seed), (count, chains)), highest * np.sort(shares))
+
+
+@settings(max_examples=300)
+@given(draws=st.lists(st.floats(allow_nan=False) | st.integers(-2, 2), min_size=1, max_size=70))
+def test_every_order_statistic_of_any_floats(draws):
+    values = np.array(draws, float)
+    assert [quantile(values, len(values), rank + 1.0) for rank in range(len(values))] == sorted(draws)
+
+
+def test_draws_that_span_every_power_of_ten_take_few_passes():
+    """One pass for each draw would take this test hours."""
+    draws = np.r_[-(10 ** np.random.default_rng(1).uniform(-300, 300, 2_000_000)), np.zeros(9)]
+    assert quantile(draws, len(draws), 1_999_000.0) == np.sort(draws)[1_998_999]
 
 
 @pytest.mark.parametrize(("count", "level"), [(3, 0.5), (19, 0.9), (39, 0.95), (199, 0.99), (1999, 0.999)])

@@ -52,6 +52,35 @@ def test_ols(cov, seed, n, p):
         assert fit.df == (len(set(clusters)) - 1 if options else n - p) and fit.scale == pytest.approx(theirs.scale)
 
 
+@pytest.mark.parametrize("p", [1, 4, 7, 8, 9, 13, 17])
+def test_fits_of_any_width(p):
+    """Their columns go in fours, and their equations in eights."""
+    rng = np.random.default_rng(p)
+    X, groups = rng.normal(size=(203, p)), np.arange(203) // 7
+    y, event = rng.normal(X @ rng.normal(0, 0.2, p) + rng.normal(size=29)[groups]), rng.random(203) < 0.7
+    pairs = [
+        (mcsweep.ols(X, y, cov="HC3"), sm.OLS(y, X).fit(cov_type="HC3")),
+        (mcsweep.glm(X, y > 0, "binomial"), sm.Logit(1.0 * (y > 0), X).fit(disp=0, tol=1e-12)),
+        (mcsweep.cox(X, y.round(1) + 9, event), sm.PHReg(y.round(1) + 9, X, event, ties="efron").fit(tol=1e-12)),
+    ]
+    truths = [(theirs.params, theirs.cov_params()) for _, theirs in pairs] + [reml(X, y, groups)[:2]]
+    for fit, (coef, cov) in zip(
+        [*(ours for ours, _ in pairs), mcsweep.random_intercept(X, y, groups)], truths, strict=True
+    ):
+        assert fit.coef == pytest.approx(coef, abs=1e-6) and fit.cov == pytest.approx(cov, abs=1e-8)
+
+
+@pytest.mark.parametrize("origin", [0, 3, 9, 11, 1e3, 1e6])
+@pytest.mark.parametrize("mean", [0, 1e3, 1e9])
+def test_least_squares_keeps_its_digits_on_either_side_of_a_change_of_basis(origin, mean):
+    """Whole numbers, so that moving the origins is exact."""
+    rng = np.random.default_rng(1)
+    X, y = np.c_[np.ones(60), rng.integers(-1, 2, (60, 2))], rng.integers(-9, 10, 60)
+    centred, fit = sm.OLS(y, X).fit(), mcsweep.ols(X + np.array([0, 0, origin]), y + mean)
+    assert fit.coef[1:] == pytest.approx(centred.params[1:], abs=1e-12 + 1e-15 * (origin + mean))
+    assert fit.se[1:] == pytest.approx(centred.bse[1:], rel=1e-12 + 1e-15 * (origin + mean))
+
+
 FAMILIES = {
     "logit": ("binomial", sm.families.Binomial()),
     "probit": ("binomial", sm.families.Binomial(sm.families.links.Probit())),
@@ -193,6 +222,7 @@ X4, Y4 = np.c_[np.ones(4), np.arange(4.0)], np.array([0.0, 0, 1, 1])
         (lambda: mcsweep.cox(X4[:, 1], np.arange(4.0), np.ones(4)), "separation"),
         (lambda: mcsweep.cox(Y4, np.array([1.0, 3, 2, 4]), Y4), "separation"),
         (lambda: mcsweep.cox(X4, np.arange(4.0), np.ones(4)), "singular"),
+        (lambda: mcsweep.cox(np.arange(50_000) < 7, np.arange(50_000), np.arange(50_000) > 9), "singular"),
         (lambda: mcsweep.random_intercept(X4, Y4, np.arange(4.0)), "no degrees"),
     ],
 )

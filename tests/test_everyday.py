@@ -1,5 +1,7 @@
 """Everyday lines compile and agree with NumPy and SciPy. What cannot be compiled runs as plain Python."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy import optimize, special, stats
@@ -98,6 +100,30 @@ def test_everyday_lines_agree_at_every_size(lines):
         results = fast(X.copy(), y.copy())
         for place, (expected, got) in enumerate(zip(lines(X, y), results, strict=True)):
             np.testing.assert_allclose(got, expected, 1e-10, 1e-11, err_msg=f"n {n}, item {place}", strict=True)
+
+
+def expressions(x, y, counts, flags, a, k):
+    return (
+        -a * x**2 + np.sqrt(np.abs(y)) / k - x**3,
+        np.minimum(x, y) + np.maximum(0, np.square(y)),
+        np.maximum(x, y),
+        counts / k + flags * x - 1,
+        (~flags & (x < y)) | (counts * 1.0 == x) | (y >= a),
+        (x <= 0) * 2.5,
+    )
+
+
+def test_expressions_of_vectors_have_numpys_bits_and_broadcast():
+    rng, odd = np.random.default_rng(1), [np.nan, np.inf, -np.inf, 0.0, 1.0]
+    fast = compiled(expressions, np.ones(1), np.ones(1), np.ones(1, int), np.ones(1, bool), 0.5, 3)
+    for n, (alone, a) in itertools.product([*range(19), 100], enumerate([0.5, np.nan, -2.0, 0.0, 1.0])):
+        x, y = np.where(rng.random((2, n)) < 0.3, rng.choice(odd, (2, n)), rng.normal(size=(2, n)).round(1))
+        given = [x.copy(), y.copy(), rng.integers(-2, 3, n), rng.random(n) < 0.5]
+        given = [np.ones(1, own.dtype) if place == alone else own for place, own in enumerate(given)]
+        for place, (expected, got) in enumerate(zip(expressions(*given, a, 3), fast(*given, a, 3), strict=True)):
+            np.testing.assert_allclose(got, expected, 0 if place else 1e-12, strict=True)  # NumPy's cube is pow's
+    error = fast(np.ones(3), np.ones(2), np.ones(3, int), np.ones(3, bool), 0.5, 3)
+    assert isinstance(error, ValueError) and "broadcast" in str(error) and "test_everyday.py, line" in str(error)
 
 
 # Kinds of code

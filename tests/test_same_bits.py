@@ -24,7 +24,7 @@ EVERY_VARIATE = STUDY | {
         DATA | {"n": [5, 12, 137, 10**6], "draw": "statistics"},
     ]
 }
-KNOWN_ANSWERS = {1: "1f2ad711c9138586", 2: "83d0027979fcedc3"}
+KNOWN_ANSWERS = {1: "1f2ad711c9138586", 2: "32d397fdb9c0ad5d"}
 
 
 @pytest.fixture(scope="module")

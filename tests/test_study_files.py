@@ -95,7 +95,7 @@ def test_a_bad_study_is_refused_and_writes_nothing(changes, message, tmp_path):
 
 def test_data_too_large_for_memory_is_refused(monkeypatch):
     monkeypatch.setattr("mcsweep.machine.memory", lambda: 8 * 10**9)
-    with pytest.raises(mcsweep.InputError, match=r'n=1000000000.*16 GB of memory.*draw = "statistics"'):
+    with pytest.raises(mcsweep.InputError, match=r'n=1000000000.*24 GB of memory.*draw = "statistics"'):
         mcsweep.run(STUDY | data(n=1e9), threads=1)
 
 

@@ -283,3 +283,11 @@ def test_exceptions_do_not_leak_the_arrays_that_they_pass():
     before = process.memory_info().rss
     assert (run(sample, method, 1000).status == "error").sum() > 500  # each of which held 1.2 MB
     assert process.memory_info().rss - before < 100e6
+
+
+def test_data_that_plain_python_has_read_are_freed():
+    method, process = declared(lambda y: y[0], compiled=False), psutil.Process()
+    run(sample, method, 100, n=8000)
+    before = process.memory_info().rss
+    assert (run(sample, method, 4000, n=8000).status == "ok").all()  # 256 MB of data in all
+    assert process.memory_info().rss - before < 100e6

@@ -12,7 +12,7 @@ from numba import njit
 from scipy import stats
 
 import mcsweep
-from mcsweep.random import bulk, distributions, normal  # noqa: F401 (distributions adds methods to rng)
+from mcsweep.random import bulk, distributions, gamma, normal  # noqa: F401 (distributions adds methods to rng)
 from mcsweep.random.generator import as_rng
 from truth.laws import equally_likely, follows, independent
 
@@ -178,7 +178,14 @@ def test_values_in_a_long_array_are_independent(name):
     assert all(independent(sample[lag:], sample[:-lag]) for lag in (1, bulk.FAN, bulk.GROUP, bulk.CHUNK))
 
 
-@pytest.mark.parametrize("count", [0, 1, 39, 40, 41, 63, 65, 79, 81, 1023, 1025, 2047, 2049, 4100])
+@pytest.mark.parametrize("span", [3, 7, 1000])
+def test_integers_from_one_word_are_independent(span):
+    rows = sampler("integers")(stream(), 0, span, 2**19, 1).reshape(-1, 4, bulk.FAN).swapaxes(1, 2).reshape(-1, 4)
+    assert follows(rows, stats.randint(0, span)) and equally_likely(rows * min(span, 8) // span, min(span, 8) ** 4)
+    assert equally_likely(rows[:, :2] % min(span, 10), min(span, 10) ** 2)
+
+
+@pytest.mark.parametrize("count", [0, 1, 3, 6, 10, 11, 16, 17, 32, 63, 65, 1023, 1024, 1025, 2047, 2049, 4100])
 def test_a_bulk_fill_writes_its_values_and_no_more(count):
     uniforms, normals, integers = np.full(count + 9, 99.0), np.full(count + 9, 99.0), np.full(count + 9, 99)
     bulk.fill_uniforms(stream(), uniforms, count)
@@ -338,6 +345,19 @@ def test_normals_are_right_where_the_ziggurat_is_in_doubt():
         first_words = ((places.astype(np.uint64) << np.uint64(12)) | np.uint64(layer)).view(np.int64).tolist()
         accepted = sum(abs(normal.settle(state, word) - x) < 1e-9 for word in first_words)
         assert stats.binomtest(accepted, 4000, (math.exp(-x * x / 2) - floor) / (ceiling - floor)).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("shape", [1, 1.5, 5, 300])
+def test_a_gamma_is_accepted_exactly_when_its_exact_test_passes(shape):
+    """The bounds that spare the logarithms decide nearly every proposal, so each is tried at its very edge."""
+    d = shape - 1 / 3
+    for x in (x for x in np.arange(-4.95, 5, 0.1) if x > -math.sqrt(9 * d)):
+        t = 1 + mpmath.mpf(x) / mpmath.sqrt(9 * mpmath.mpf(d))
+        with mpmath.workprec(200):
+            rejection = float(-mpmath.expm1(3 * d * (mpmath.log(t) - (t - 1) + (t - 1) ** 2 / 2 - (t - 1) ** 3 / 3)))
+        for u in (u for u in (rejection * 0.9999 - 1e-12, rejection * 1.0001 + 1e-12) if 0 < u < 1):
+            value = gamma.settle_gamma(stream(), d, 1 / math.sqrt(9 * d), x, u)
+            assert (value == pytest.approx(float(d * t**3), rel=1e-9)) == (u > rejection)
 
 
 @njit

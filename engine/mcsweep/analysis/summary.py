@@ -21,6 +21,7 @@ from mcsweep.storage.plan import Part, pieces
 from mcsweep.storage.runs import Store
 
 MOST_RAGGED = 2**22  # values held at once
+AT_ONCE = 2**15  # rows of small cells that are read again together, and stay in the cache
 
 
 class _Numbering:
@@ -110,19 +111,16 @@ def _read_again(parts: list[Part], store: Store, numbering: _Numbering, second: 
     design = numbering.rosters.design
     for part in parts:
         table, row = store.rows(part, NEEDED), 0
-        columns = {name: arrays.as_floats(table[name]) for name in NEEDED}
         alike = itertools.groupby(part.segments, lambda one: (design.lengths_of[one.cell], one.start, one.stop))
         for (_, start, stop), group in alike:
             cells = [segment.cell for segment in group]
             indices = numbering.indices(cells[0], part.methods, pools=False)
-            series = np.add.outer([numbering.first[cell] for cell in cells], indices).ravel()
-            own = slice(row, row := row + len(series) * (stop - start))
-            blocks = {
-                name: values[own].reshape(len(cells), stop - start, len(indices)) for name, values in columns.items()
-            }
-            second.add(
-                series, {name: b.swapaxes(1, 2).copy().reshape(len(series), stop - start) for name, b in blocks.items()}
-            )
+            for low, high in pieces(0, len(cells), max(1, AT_ONCE // ((stop - start) * len(indices) or 1))):
+                series = np.add.outer([numbering.first[cell] for cell in cells[low:high]], indices).ravel()
+                own, shape = table.slice(row, len(series) * (stop - start)), (high - low, stop - start, len(indices))
+                blocks = {name: arrays.as_floats(own[name]).reshape(shape).swapaxes(1, 2).copy() for name in NEEDED}
+                second.add(series, {name: block.reshape(len(series), stop - start) for name, block in blocks.items()})
+                row += own.num_rows
     return second.estimated()
 
 

@@ -87,9 +87,7 @@ def replay(
     )
     rows, messages = np.concatenate([one.rows for one in found.values()]), [one.message for one in found.values()]
     notes = np.repeat([i if text else -1 for i, text in enumerate(messages)], [len(one.rows) for one in found.values()])
-    tables["estimates"] = arrays.decoded(
-        estimates_table(design, segments, design.series(key), rows[None], messages, notes)
-    )
+    tables["estimates"] = arrays.decoded(estimates_table(design, segments, design.series(key), rows.T, messages, notes))
     dataset, model = next(iter(found.values())).values, checked.grid.cells[key].model
     tables["data"] = _data_table({name: dataset[name] for name in model.data if name in dataset})
     described = {

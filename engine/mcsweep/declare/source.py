@@ -12,7 +12,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -34,8 +34,13 @@ def codes_in(code: CodeType) -> Iterator[CodeType]:
             yield from codes_in(constant)
 
 
+@lru_cache(4096)
+def _disassembled(code: CodeType) -> list[dis.Instruction]:
+    return list(dis.get_instructions(code))
+
+
 def _instructions(function: FunctionType) -> Iterator[dis.Instruction]:
-    return (instruction for code in codes_in(function.__code__) for instruction in dis.get_instructions(code))
+    return (instruction for code in codes_in(function.__code__) for instruction in _disassembled(code))
 
 
 def references(function: FunctionType) -> dict[tuple[str, ...], Any]:
@@ -84,6 +89,11 @@ def is_installed(file: str) -> bool:
 
 def is_builtin(function: Any) -> bool:
     return Path(function.__code__.co_filename).is_relative_to(ENGINE)
+
+
+def is_numpy_code(function: Any) -> bool:
+    """Whether it is compiled to agree with NumPy, as users' code and the built-in models are."""
+    return not is_builtin(function) or Path(function.__code__.co_filename).is_relative_to(ENGINE / "models")
 
 
 def is_users(thing: Any, package: str = "") -> bool:
@@ -147,7 +157,7 @@ class Digest:
         """By instruction, so that a docstring, which is a constant that nothing loads, is left out."""
         steps = [  # dis does not look up every constant: not the names of a call's keywords
             (i.opname, self._describe(code.co_consts[i.arg or 0] if i.opcode in dis.hasconst else i.argval))
-            for i in dis.get_instructions(code)
+            for i in _disassembled(code)
             if i.opname != "NOP"
         ]
         return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount], steps, code.co_exceptiontable

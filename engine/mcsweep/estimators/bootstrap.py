@@ -14,8 +14,10 @@ from numba import types
 from mcsweep.declare.answers import ABSENT, Draws, real
 from mcsweep.native.checking import takes_functions
 from mcsweep.native.extensions import anywhere, compile_as
+from mcsweep.native.intrinsics import floats, words
+from mcsweep.native.loops import take
 
-AT_ONCE = 2048  # rows resampled together, so that they have reached the cache before a statistic reads them
+AT_ONCE = 1024  # rows resampled together, so that they have reached the cache before a statistic reads them
 
 
 def _arrays(data: Any) -> tuple[Any, ...]:
@@ -42,11 +44,20 @@ def _take(arrays: Any, rows: Any, outs: Any) -> None:
         out[: len(rows)] = array[rows]
 
 
-def _take_compiled(arrays: Any, rows: Any, outs: Any) -> None:
-    array, out = arrays[0], outs[0]
-    for i in range(len(rows)):
-        out[i] = array[np.uint64(rows[i])]
-    _take(arrays[1:], rows, outs[1:])
+def _choose_take(arrays: Any, rows: Any, outs: Any) -> Any:
+    def of_floats(arrays: Any, rows: Any, outs: Any) -> None:
+        take(floats(outs[0]), floats(arrays[0]), words(rows), len(rows))
+        _take(arrays[1:], rows, outs[1:])
+
+    def of_rows(arrays: Any, rows: Any, outs: Any) -> None:
+        array, out = arrays[0], outs[0]
+        for i in range(len(rows)):
+            out[i] = array[np.uint64(rows[i])]
+        _take(arrays[1:], rows, outs[1:])
+
+    if not len(arrays):
+        return lambda arrays, rows, outs: None
+    return of_floats if (arrays[0].dtype, arrays[0].ndim, arrays[0].layout) == (types.float64, 1, "C") else of_rows
 
 
 compile_as(
@@ -54,7 +65,7 @@ compile_as(
 )
 compile_as(_room, lambda arrays, count: _room if len(arrays) else lambda arrays, count: ())
 compile_as(_rows, lambda arrays, start, stop: _rows if len(arrays) else lambda arrays, start, stop: ())
-compile_as(_take, lambda arrays, rows, outs: _take_compiled if len(arrays) else lambda arrays, rows, outs: None)
+compile_as(_take, _choose_take)
 
 
 @anywhere
@@ -71,7 +82,7 @@ def bootstrap(rng: Any, statistic: Any, data: Any, resamples: int = 1999, kind: 
         raise ValueError('the kind of a bootstrap must be "bca", "percentile" or "basic"')
     arrays = _arrays(data)
     n = len(arrays[0])
-    together = AT_ONCE // n + 1
+    together = max(AT_ONCE // n, 1)
     taken, kept = _room(arrays, together * n), np.arange(n)
     _take(arrays, kept, taken)
     estimate = real(statistic(*_rows(taken, 0, n))) * 1.0

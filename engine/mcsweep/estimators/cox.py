@@ -5,6 +5,9 @@ of the d. Let S be that total of r, and a the mean of x under it. With H the tot
 is set against, each times its share in them:
 
     score = X'(event - r H)        information = X' diag(r H) X - sum over the events of a a'
+
+With the rows latest first, and each time's events last, S and S a are running totals once tied events are given their
+mean. H is a running total from the other end, likewise averaged.
 """
 
 import math
@@ -14,117 +17,114 @@ import numpy as np
 
 from mcsweep.declare.fits import NO_EVENTS, NOT_FINITE, SEPARATION, SINGULAR, Fit
 from mcsweep.estimators import basis
-from mcsweep.estimators.basis import Fitted, row
-from mcsweep.estimators.newton import MOST_STEPS, SETTLED, choose_step, go_half_back, largest_change, overshoots
-from mcsweep.native.intrinsics import keep_alive
+from mcsweep.estimators import normal_equations as equations
+from mcsweep.estimators.basis import ONES, Fitted
+from mcsweep.estimators.newton import MOST_STEPS, SETTLED, go_half_back, overshoots, take_step
+from mcsweep.estimators.normal_equations import COEF, PIVOT, padded, row
+from mcsweep.native.intrinsics import Floats, at, choose, floats, keep_alive, roomy, words
+from mcsweep.native.loops import accumulating, applying, take
 from mcsweep.native.portable import portable
 from mcsweep.native.routines import inline, routine
 from mcsweep.numerics.sorting import argsort
 from mcsweep.numerics.vectors import Matrix, Vector, exp_each, total
 
-ETA, RISK, EVENT, U, CHANGE, SPARE, ROWS = range(7)  # the rows after the basis
+EVENT = basis.Y
+ZEROS, RISK, INVERSE, HAZARD, U, ROWS = range(basis.ROWS, basis.ROWS + 6)  # after the basis. INVERSE is 1 / S
+CANCELLED = 10  # the information is a difference, so it is flat sooner
+
+_forwards, _backwards = accumulating(backwards=False), accumulating(backwards=True)
+_inverses = applying(lambda event, at_risk: choose(event > 0, 1 / at_risk, 0.0))
+_weights = applying(lambda event, risk, hazard: (risk * hazard, event - risk * hazard))
 
 
 @inline
-def _risk_sets(time: Any, event: Any, order: Any) -> tuple[Any, Any, Any]:
-    """With the rows latest first, and each time's events last. For each event: the rows at risk end at `last`, those
-    tied with it begin at `first`, and `share` is k / d.
-    """
-    rows = np.empty((2, len(order) + 1), np.int64)
-    first, last, share, start, count = rows[0], rows[1], np.zeros(len(order) + 1), 0, 0
-    while start < len(order):
-        stop = start + 1
-        while stop < len(order) and time[order[stop]] == time[order[start]]:
-            stop += 1
-        censored = start
-        for i in range(start, stop):
-            order[censored], order[i] = order[i], order[censored]
-            censored += event[order[censored]] == 0
-        first[count], last[count] = censored, stop
-        for k in range(1, stop - censored):
-            first[count + k], last[count + k], share[count + k] = censored, stop, k / (stop - censored)
-        start, count = stop, count + stop - censored
-    return first[:count], last[:count], share[:count]
+def _tied_events(time: Any, event: Any, order: Any) -> Any:
+    """Put each time's events last in the order. Returns where each run of several starts and stops."""
+    ties, start, count = np.empty((len(order) // 2, 2), np.int64), 0, 0
+    for stop in range(1, len(order) + 1):
+        if stop == len(order) or time[order[stop]] != time[order[start]]:
+            for i in range(start, stop if stop - start > 1 else start):
+                order[start], order[i] = order[i], order[start]
+                start += event[order[start]] == 0
+            if stop - start > 1:
+                ties[count, 0], ties[count, 1], count = start, stop, count + 1
+            start = stop
+    return ties[:count]
 
 
 @inline
-def _against(values: Any, n: int, first: Any, last: Any, share: Any, running: Any, out: Any) -> None:
-    """Each event's total of the values that it is set against."""
-    so_far = running[0] = 0.0
-    for i in range(n):
-        so_far = running[i + 1] = so_far + values[i]
-    for k in range(len(first)):
-        whole = running[np.uint64(last[k])]
-        out[k] = whole - share[k] * (whole - running[np.uint64(first[k])])
+def _average(values: Floats, ties: Any) -> None:
+    for k in range(len(ties)):
+        tied = 0.0
+        for i in range(ties[k, 0], ties[k, 1]):
+            tied += values[i]
+        for i in range(ties[k, 0], ties[k, 1]):
+            values[i] = tied / (ties[k, 1] - ties[k, 0])
 
 
 @inline
-def _derivatives(Q: Any, first: Any, last: Any, share: Any, means: Any, root: Any) -> None:
-    """Leaves event - r H in the row U, and the information in `root`."""
-    p, n, events = len(root), Q.shape[1], len(first)
-    risk, u, spare, inverse, running = (
-        row(Q, p + RISK),
-        row(Q, p + U),
-        row(Q, p + SPARE),
-        row(means, p),
-        np.empty(n + 1),
-    )
-    exp_each(row(Q, p + ETA), risk, n)
-    _against(risk, n, first, last, share, running, inverse)
-    for k in range(events):
-        inverse[k] = 1 / inverse[k]
+def _inform(Q: Any, A: Any, p: int, ties: Any, means: Any, spare: Any) -> None:
+    """The equations at the current coefficients."""
+    n, event, risk, u = Q.shape[1], row(Q, p + EVENT), row(Q, p + RISK), row(Q, p + U)
+    inverse, hazard = row(Q, p + INVERSE), row(Q, p + HAZARD)
+    equations.combine(risk, row(Q, p + ZEROS), 1.0, row(A, p + COEF), floats(Q), n, p)
+    exp_each(risk, risk, n)
+    for j in range(-1, p):  # S, and then each a
+        own, column = (inverse, row(Q, p + ONES)) if j < 0 else (row(means, j), row(Q, j))
+        basis.multiply((own,), (risk, column), n, ())
+        _average(own, ties)
+        _forwards(own, n)
+        if j < 0:
+            _inverses((inverse,), (event, inverse), n, ())
+        else:
+            basis.multiply((own,), (own, inverse), n, ())
+    equations.scale(hazard, inverse, 1.0, n)
+    _backwards(hazard, n)
+    _average(hazard, ties)
+    _weights((risk, u), (event, risk, hazard), n, ())
+    equations.form(A, Q, risk, u)
+    equations.form(spare, means, event, event)
     for j in range(p):
-        own, column = row(means, j), row(Q, j)
-        basis.multiply(spare, risk, column, n, ())
-        _against(spare, n, first, last, share, running, own)
-        basis.multiply(own, own, inverse, events, ())
-        root[j] = 0.0
-        basis.add_dots(row(root, j), -1.0, own, means, j + 1)
-    running[:] = 0.0
-    for k in range(events):  # H by its jumps
-        running[last[k]] += inverse[k] * (1 - share[k])
-        running[first[k]] += inverse[k] * share[k]
-    hazard = 0.0
-    for i in range(n - 1, -1, -1):
-        hazard += running[i + 1]
-        risk[i] *= hazard
-        u[i] = Q[p + EVENT, i] - risk[i]
-    basis.add_products(root, 1.0, Q, risk, spare)
+        A[p + PIVOT, j] *= CANCELLED
+        for k in range(padded(p)):
+            A[j, k] -= spare[j, k]
 
 
 @routine
 def _cox(X: Matrix, time: Vector, event: Vector) -> Fitted:
-    (n, p), order = X.shape, argsort(-time)
-    if not abs(total(event)) < math.inf or np.isnan(time).any():
+    (n, p), events = X.shape, total(event)
+    if not abs(events) < math.inf or np.isnan(time).any():
         return basis.failed(p, NOT_FINITE)
-    if not ((event == 0) | (event == 1)).all():
+    if total(np.abs(event * (1 - event))):
         raise ValueError("event must be 1 or True for an event, and 0 or False for a censored time")
-    (first, last, share), Q = _risk_sets(time, event, order), basis.padded(p + ROWS, n)
-    if not len(first):
+    if not events:
         return basis.failed(p, NO_EVENTS)
-    for i in range(n):
-        Q[p + EVENT, i] = event[order[i]]
-        for j in range(p):
-            Q[j, i] = X[order[i], j] - X[0, j]  # exactly 0 in a constant column
+    order, Q = argsort(-time), roomy((p + ROWS, padded(n)))
+    ties, Q[:], Q[p + ONES] = _tied_events(time, event, order), 0.0, 1.0
+    take(row(Q, p + EVENT), floats(event), words(order), n)
+    places = order * p
     for j in range(p):
-        Q[j, :n] -= total(Q[j]) / n
-    inverse, reason = basis.orthonormalise(Q, p)
+        take(row(Q, j), at(floats(X), j), words(places), n)
+        column = Q[j, :n]
+        column -= X[0, j]  # exactly 0 in a constant column
+        column -= total(column) / n
+    keep_alive((order, places, event))
+    A, inverse, reason = basis.least_squares(Q, p)
     if reason:
         return basis.failed(p, reason)
-    means, root, work, promised = basis.padded(p + 1, len(first)), np.empty((p, p)), np.zeros((3, p)), 0.0
-    coef, score, step, eta, u, change = work[0], work[1], work[2], row(Q, p + ETA), row(Q, p + U), row(Q, p + CHANGE)
+    A[p + COEF], means, spare, promised = 0.0, roomy((p, padded(n))), equations.blank(p), 0.0
     for count in range(MOST_STEPS):
-        _derivatives(Q, first, last, share, means, root)
-        if overshoots(u, change, promised, n):
-            go_half_back(step, coef, eta, change, n)
+        _inform(Q, A, p, ties, means, spare)
+        if overshoots(A, promised):
+            go_half_back(A)
             promised *= 0.5
             continue
-        if not (np.diag(root).min() > 1e-12 * len(first) / n and basis.invert_root(root)):
+        if not equations.solve(A):
             return basis.failed(p, SEPARATION if count else SINGULAR)
-        promised = choose_step(Q, root, u, score, step)
-        if largest_change(Q, step, coef, eta, change) < SETTLED:
-            return basis.fitted(inverse, coef, basis.covariance(root, p), math.inf, 1.0, 0.0)
-    keep_alive(Q)
+        promised, change = take_step(A)
+        if change < SETTLED**2:
+            return basis.fitted(inverse, A, A, 1.0, math.inf, 1.0, 0.0)
+    keep_alive((Q, means))
     return basis.failed(p, SEPARATION)
 
 

@@ -14,113 +14,128 @@ import numpy as np
 
 from mcsweep.declare.fits import NO_EVENTS, NOT_CONVERGED, NOT_FINITE, SEPARATION, Fit
 from mcsweep.estimators import basis
-from mcsweep.estimators.basis import Fitted, row
-from mcsweep.estimators.newton import MOST_STEPS, SETTLED, choose_step, go_half_back, largest_change, overshoots
-from mcsweep.native.intrinsics import Floats, floats, keep_alive
+from mcsweep.estimators import normal_equations as equations
+from mcsweep.estimators.basis import Fitted, Writable
+from mcsweep.estimators.newton import MOST_STEPS, SETTLED, go_half_back, overshoots, take_step
+from mcsweep.estimators.normal_equations import COEF, row
+from mcsweep.native.intrinsics import Floats, at, choose, floats, keep_alive
+from mcsweep.native.loops import LONG, applying, summing
 from mcsweep.native.portable import portable
 from mcsweep.native.routines import inline, routine
 from mcsweep.numerics.elementary import exp, log
-from mcsweep.numerics.vectors import Matrix, Vector, dot, total
+from mcsweep.numerics.vectors import Matrix, Vector, total
 from mcsweep.random.conditionals import ROOT_2_PI, scaled_tail
 
 LOGIT, PROBIT, POISSON = range(3)
-ETA, U, W, SLOPE, CHANGE, SPARE, ROWS = range(7)  # the rows after the basis. SLOPE is w' / w
+Y, ETA, U, W, SLOPE, OFFSET, LEVERAGE, ROWS = range(basis.ROWS, basis.ROWS + 8)  # after the basis. SLOPE is w' / w
 MOST_FIRTH_STEPS = 500
 
 
+# Each link's u, w and slope, in forms that stay accurate when a mean is near 0 or 1
+
+
+def _logit(y: Any, eta: Any) -> Any:
+    odds = exp(-abs(eta))
+    larger = 1 / (1 + odds)
+    smaller = odds * larger
+    u = choose(eta > 0, y - 1 + smaller, y - smaller)
+    return u, smaller * larger, choose(eta > 0, smaller - larger, larger - smaller)
+
+
+def _probit(y: Any, eta: Any, is_expected: Any) -> Any:
+    height, scaled = exp(-0.5 * eta * eta), scaled_tail(abs(eta))
+    far, near = 1 / (ROOT_2_PI * scaled), height / (ROOT_2_PI * (1 - height * scaled))
+    of_one, of_zero = choose(eta > 0, near, far), choose(eta > 0, far, near)  # the density over each outcome's chance
+    observed = y * of_one * (of_one + eta) + (1 - y) * of_zero * (of_zero - eta)
+    return y * of_one - (1 - y) * of_zero, choose(is_expected > 0, near * far, observed), of_zero - of_one - 2 * eta
+
+
+def _poisson(y: Any, eta: Any) -> Any:
+    mean = exp(eta)
+    return y - mean, mean, mean * 0 + 1
+
+
+_logits, _probits, _poissons = applying(_logit, LONG), applying(_probit, LONG // 2), applying(_poisson, LONG)
+_penalised = applying(lambda u, w, slope, h: (u + 0.5 * w * h * slope, w * (1 + w * h)))
+_rough_odds = applying(lambda y, offset, factor: factor * (y - 0.5) - offset)
+_rough_logs = applying(lambda y, offset: log(y + 0.5) - offset)
+_outside = summing(lambda y, most: [np.where((y < 0) | (y > most), 1.0, 0.0)], 1)
+
+
 @routine
-def _terms(link: int, expected: int, y: Floats, eta: Floats, u: Floats, w: Floats, slope: Floats, n: int) -> None:
-    """In forms that stay accurate when a mean is near 0 or 1."""
-    for i in range(n if link != PROBIT else 0):
-        w[i] = exp(eta[i] if link == POISSON else -abs(eta[i]))
-    for i in range(n if link == POISSON else 0):
-        u[i], slope[i] = y[i] - w[i], 1.0
-    for i in range(n if link == LOGIT else 0):
-        larger = 1 / (1 + w[i])
-        smaller = w[i] * larger
-        u[i] = y[i] - 1 + smaller if eta[i] > 0 else y[i] - smaller
-        w[i], slope[i] = smaller * larger, math.copysign(larger - smaller, -eta[i])
-    for i in range(n if link == PROBIT else 0):
-        height, scaled = exp(-0.5 * eta[i] ** 2), scaled_tail(abs(eta[i]))
-        far, near = 1 / (ROOT_2_PI * scaled), height / (ROOT_2_PI * (1 - height * scaled))
-        of_one, of_zero = (near, far) if eta[i] > 0 else (far, near)  # the density over each outcome's chance
-        observed = y[i] * of_one * (of_one + eta[i]) + (1 - y[i]) * of_zero * (of_zero - eta[i])
-        u[i], w[i] = y[i] * of_one - (1 - y[i]) * of_zero, near * far if expected else observed
-        slope[i] = of_zero - of_one - 2 * eta[i]
+def _terms(link: int, is_expected: int, y: Floats, n: int) -> None:
+    """`y` is the first of the rows, each of length n."""
+    given, outs = (y, at(y, (ETA - Y) * n)), (at(y, (U - Y) * n), at(y, (W - Y) * n), at(y, (SLOPE - Y) * n))
+    if link == LOGIT:
+        _logits(outs, given, n, ())
+    elif link == PROBIT:
+        _probits(outs, given, n, (float(is_expected),))
+    else:
+        _poissons(outs, given, n, ())
 
 
 @inline
-def _inform(Q: Any, root: Any) -> bool:
-    root[:] = 0.0
-    basis.add_products(root, 1.0, Q, row(Q, len(root) + W), row(Q, len(root) + SPARE))
-    return basis.invert_root(root)
+def _inform(Q: Any, A: Any, p: int, link: int, is_expected: int) -> None:
+    """The equations at the current coefficients."""
+    equations.combine(row(Q, p + ETA), row(Q, p + OFFSET), 1.0, row(A, p + COEF), floats(Q), Q.shape[1], p)
+    _terms(link, is_expected, row(Q, p + Y), Q.shape[1])
+    equations.form(A, Q, row(Q, p + W), row(Q, p + U))
 
 
-@inline
-def _penalise(Q: Any, root: Any) -> None:
+@routine
+def _penalise(Q: Writable, A: Writable, p: int) -> None:
     """Add Firth's term to u. Weights of w (1 + h) then give better steps."""
-    p, n = len(root), Q.shape[1]
-    u, w, slope, squares, own = row(Q, p + U), row(Q, p + W), row(Q, p + SLOPE), np.zeros(n), row(Q, p + SPARE)
-    for j in range(p):
-        Q[p + SPARE] = 0.0
-        for k in range(j + 1):
-            basis.add_multiple(own, root[j, k], row(Q, k), n)
-        for i in range(n):
-            squares[i] += own[i] ** 2
-    for i in range(n):
-        u[i], w[i] = u[i] + 0.5 * w[i] * squares[i] * slope[i], w[i] * (1 + w[i] * squares[i])
+    u, w = row(Q, p + U), row(Q, p + W)
+    equations.leverages(row(Q, p + LEVERAGE), A, Q, row(Q, p + ETA))
+    _penalised((u, w), (u, w, row(Q, p + SLOPE), row(Q, p + LEVERAGE)), Q.shape[1], ())
+    equations.form(A, Q, w, u)
 
 
 @routine
 def _glm(X: Matrix, y: Vector, link: int, offset: Vector, firth: int) -> Fitted:
     (n, p), Q = X.shape, basis.transposed(X, ROWS)
-    inverse, reason = basis.orthonormalise(Q, p)
-    if reason or not abs(total(y) + total(offset)) < math.inf:
+    basis.put(Q, p + Y, y)
+    basis.put(Q, p + OFFSET, offset)
+    start, given = (row(Q, p + basis.Y),), (row(Q, p + Y), row(Q, p + OFFSET))  # least squares on a rough eta
+    if link == POISSON:
+        _rough_logs(start, given, n, ())
+    else:
+        _rough_odds(start, given, n, (4.0 if link == LOGIT else ROOT_2_PI,))
+    A, inverse, reason = basis.least_squares(Q, p)
+    events, promised = total(y), 0.0
+    if reason or not abs(events + total(offset)) < math.inf:
         return basis.failed(p, reason or NOT_FINITE)
-    eta, u, w, change = row(Q, p + ETA), row(Q, p + U), row(Q, p + W), row(Q, p + CHANGE)
-    is_sound, root, work = True, np.empty((p, p)), np.zeros((3, p))
-    coef, score, step = work[0], work[1], work[2]
-    for i in range(n):
-        is_sound &= (y[i] >= 0) & ((y[i] <= 1) | (link == POISSON))
-        eta[i], change[i] = offset[i] if len(offset) else 0.0, 0.0
-    if not is_sound:
+    if _outside(given[:1], n, (math.inf if link == POISSON else 1.0,))[0]:
         raise ValueError("y must be from 0 to 1 for the binomial, and at least 0 for the Poisson")
-    if not firth and total(y) == 0:
+    if not firth and events == 0:
         return basis.failed(p, NO_EVENTS)
-    if link == POISSON or len(offset):  # start from the least-squares fit to a rough eta
-        for i in range(n):
-            u[i] = (log(y[i] + 0.5) if link == POISSON else 0.0) - eta[i]
-        for j in range(p):
-            coef[j] = dot(row(Q, j), u, n)
-            basis.add_multiple(eta, coef[j], row(Q, j), n)
-    promised = 0.0
     for _ in range(MOST_FIRTH_STEPS if firth else MOST_STEPS):
-        _terms(link, firth, floats(y), eta, u, w, row(Q, p + SLOPE), n)
-        is_curved = _inform(Q, root)
+        _inform(Q, A, p, link, firth)
+        is_curved = equations.solve(A)
         if firth and is_curved:
-            _penalise(Q, root)
-            _inform(Q, root)
-        if overshoots(u, change, promised, n) or (firth and promised and not is_curved):
-            go_half_back(step, coef, eta, change, n)
+            _penalise(Q, A, p)
+            equations.solve(A)
+        if overshoots(A, promised) or (firth and promised and not is_curved):
+            go_half_back(A)
             promised *= 0.5
             continue
         if not is_curved:
             break
-        promised = choose_step(Q, root, u, score, step)
-        if largest_change(Q, step, coef, eta, change) < (SETTLED / 100 if firth else SETTLED):
+        promised, change = take_step(A)
+        if change < (SETTLED / 100 if firth else SETTLED) ** 2:
             if firth or link == PROBIT:
-                _terms(link, 1, floats(y), eta, u, w, row(Q, p + SLOPE), n)
-                _inform(Q, root)
-            return basis.fitted(inverse, coef, basis.covariance(root, p), math.inf, 1.0, 0.0)
+                _inform(Q, A, p, link, 1)
+                equations.solve(A)
+            return basis.fitted(inverse, A, A, 1.0, math.inf, 1.0, 0.0)
     keep_alive(Q)
     return basis.failed(p, NOT_CONVERGED if firth else SEPARATION)
 
 
 @routine
 def _link(family: basis.Text, link: basis.Text) -> int:
-    if family == "binomial" and link in ("", "logit", "probit"):
+    if family == "binomial" and (not link or link == "logit" or link == "probit"):
         return PROBIT if link == "probit" else LOGIT
-    if family == "poisson" and link in ("", "log"):
+    if family == "poisson" and (not link or link == "log"):
         return POISSON
     raise ValueError('family must be "binomial", with link "logit" or "probit", or "poisson", with link "log"')
 

@@ -14,77 +14,94 @@ import numpy as np
 
 from mcsweep.declare.fits import FULL_LEVERAGE, NO_DF, NOT_FINITE, Fit
 from mcsweep.estimators import basis
-from mcsweep.estimators.basis import Fitted, row
+from mcsweep.estimators import normal_equations as equations
+from mcsweep.estimators.basis import ONES, Fitted, Writable, Y
+from mcsweep.estimators.normal_equations import COEF, SCORE, STEP, row
 from mcsweep.native.intrinsics import floats, keep_alive
 from mcsweep.native.portable import portable
 from mcsweep.native.routines import inline, routine
 from mcsweep.numerics.sorting import codes
-from mcsweep.numerics.vectors import Matrix, Vector, dot
+from mcsweep.numerics.vectors import Matrix, Vector, dot, total
 
 CLASSICAL, HC0, HC1, HC2, HC3 = range(5)
+LEVERAGE, SPARE, ROWS = range(basis.ROWS, basis.ROWS + 3)
+MOST_EXPLAINED = 1e6  # times the residual sum of squares, beyond which the fit is refined
 
 
 @inline
-def _by_cluster(Q: Any, p: int, clusters: Any, cov: Any) -> int:
+def residuals(Q: Any, A: Any, p: int) -> float:
+    """They replace y. Returns the sum of their squares."""
+    r, n = row(Q, p + Y), Q.shape[1]
+    equations.combine(r, r, -1.0, row(A, p + STEP), floats(Q), n, p)
+    return dot(r, r, n)
+
+
+@routine
+def _by_cluster(meat: Writable, Q: Writable, p: int, clusters: Vector) -> int:
     labels, count = codes(clusters)
-    scores = np.zeros((p, count))
+    scores = np.zeros((p, equations.padded(count)))
     for j in range(p):
         for i in range(len(labels)):
-            scores[j, labels[i]] += Q[j, i] * Q[p, i]
-        for k in range(j + 1):
-            cov[j, k] = dot(row(scores, j), row(scores, k), count)
+            scores[j, labels[i]] += Q[j, i] * Q[p + Y, i]
+    equations.form(meat, scores, row(Q, p + ONES), row(Q, p + ONES))
     keep_alive(scores)
     return count
 
 
-@inline
-def _sandwich(Q: Any, n: int, p: int, kind: int, cov: Any) -> bool:
-    squares, room = row(Q, p), row(Q, p + 1)
-    for i in range(n):
-        squares[i], room[i] = squares[i] ** 2, 1.0
-    for j in range(p if kind >= HC2 else 0):
+@routine
+def _by_row(meat: Writable, Q: Writable, A: Writable, p: int, kind: int) -> int:
+    """Returns whether it exists."""
+    squares, h, n, exists = row(Q, p + Y), row(Q, p + LEVERAGE), Q.shape[1], True
+    basis.multiply((squares,), (squares, squares), n, ())
+    if kind >= HC2:
+        equations.leverages(h, A, Q, row(Q, p + SPARE))
         for i in range(n):
-            room[i] -= Q[j, i] ** 2
-    exists = True
-    for i in range(n if kind >= HC2 else 0):
-        squares[i] /= room[i] if kind == HC2 else room[i] ** 2
-        exists &= room[i] > 1e-12
-    basis.add_products(cov, n / (n - p) if kind == HC1 else 1.0, Q, squares, room)
+            squares[i] /= 1 - h[i] if kind == HC2 else (1 - h[i]) ** 2
+            exists &= 1 - h[i] > 1e-12
+    equations.form(meat, Q, squares, squares)
     return exists
 
 
 @routine
 def _ols(X: Matrix, y: Vector, weights: Vector, kind: int, clusters: Vector) -> Fitted:
-    (n, p), Q = X.shape, basis.transposed(X, 2)
-    residuals = row(Q, p)
-    for i in range(n):
-        residuals[i] = y[i]
-    for i in range(len(weights)):
-        if weights[i] <= 0:
+    (n, p), Q = X.shape, basis.transposed(X, ROWS)
+    basis.put(Q, p + Y, y)
+    if len(weights):
+        if (weights <= 0).any():
             raise ValueError("weights must be above 0: leave out the other rows")
-        Q[: p + 1, i] *= math.sqrt(weights[i])
-    inverse, reason = basis.orthonormalise(Q, p)
+        basis.put(Q, p + SPARE, np.sqrt(weights))
+        for j in range(p + Y + 1):
+            basis.multiply((row(Q, j),), (row(Q, j), row(Q, p + SPARE)), n, ())
+    A, inverse, reason = basis.least_squares(Q, p)
     if reason or n == p:
         return basis.failed(p, reason or NO_DF)
-    coef, cov, df = basis.regress_out(Q, p, n), np.zeros((p, p)), n - p
-    scale = dot(residuals, residuals, n) / (n - p)
-    if not scale + dot(floats(clusters), floats(clusters), len(clusters)) < math.inf:
+    rss = residuals(Q, A, p)
+    if dot(row(A, p + SCORE), row(A, p + STEP), p) > MOST_EXPLAINED * rss:
+        equations.form(A, Q, row(Q, p + ONES), row(Q, p + Y))
+        equations.solve(A)
+        A[p + COEF] += A[p + STEP]
+        rss = residuals(Q, A, p)
+    if not rss + abs(total(clusters)) < math.inf:
         return basis.failed(p, NOT_FINITE)
-    if len(clusters):
-        df = _by_cluster(Q, p, clusters, cov) - 1
-        cov *= 1.0 if kind == HC0 else (df + 1) * (n - 1) / (df * (n - p))
-    elif kind == CLASSICAL:
-        for j in range(p):
-            cov[j, j] = scale
-    elif not _sandwich(Q, n, p, kind, cov):
-        return basis.failed(p, FULL_LEVERAGE)
+    cov, factor, df = A, rss / (n - p), n - p
+    if len(clusters) or kind != CLASSICAL:
+        meat, factor = equations.blank(p), n / (n - p) if kind == HC1 else 1.0
+        if len(clusters):
+            df = _by_cluster(meat, Q, p, clusters) - 1
+            factor = 1.0 if kind == HC0 else (df + 1) * (n - 1) / (df * (n - p))
+        elif not _by_row(meat, Q, A, p, kind):
+            return basis.failed(p, FULL_LEVERAGE)
+        cov = equations.sandwiched(A, meat, p)
+        keep_alive(meat)
     keep_alive(Q)
-    return basis.fitted(inverse, coef, cov, float(df), scale, 0.0) if df else basis.failed(p, NO_DF)
+    return basis.fitted(inverse, A, cov, factor, float(df), rss / (n - p), 0.0) if df else basis.failed(p, NO_DF)
 
 
 @routine
 def _kind(cov: basis.Text) -> int:
-    for kind, name in enumerate(("classical", "HC0", "HC1", "HC2", "HC3")):
+    if cov == "classical":
+        return CLASSICAL
+    for kind, name in enumerate(("HC0", "HC1", "HC2", "HC3"), HC0):
         if cov == name:
             return kind
     raise ValueError('cov must be "classical", "HC0", "HC1", "HC2" or "HC3"')

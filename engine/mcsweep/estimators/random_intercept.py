@@ -1,10 +1,10 @@
 """y = X b + u[group] + e, with Var(e) = s^2 and Var(u) = ratio s^2, by restricted maximum likelihood.
 
-A group of m rows whose means of (X, y) are z has the weight c = m / (1 + ratio m). With W the products within groups,
-let W + sum c z z' = L L'. Then L holds the fit, its last pivot is the residual sum of squares, and
+A group of m rows whose means are x and y has the weight c = m / (1 + ratio m). Add c times their products to the
+products within groups: that gives the normal equations, with the matrix A, and the residual sum of squares, RSS. Then
 
-    -2 log likelihood = sum log(1 + ratio m) + 2 sum_(j < p) log L_jj + 2 (n - p) log L_pp
-    its slope         = sum c - sum c^2 (v_0^2 + ... + v_(p-1)^2 + (n - p) v_p^2),   v = L^-1 z
+    -2 log likelihood = sum log(1 + ratio m) + log |A| + (n - p) log RSS
+    its slope         = sum c - sum c^2 (x' A^-1 x + (n - p) (y - x'b)^2 / RSS)
 
 A grid of ratios brackets each minimum, and the best is taken. It may be at 0. A column that varies within groups has
 n - G degrees of freedom, less the number of such columns. Any other has G, less the number of those.
@@ -18,8 +18,11 @@ from numba import types
 
 from mcsweep.declare.fits import NO_DF, NOT_CONVERGED, NOT_FINITE, Fit
 from mcsweep.estimators import basis
-from mcsweep.estimators.basis import row
-from mcsweep.native.intrinsics import keep_alive
+from mcsweep.estimators import normal_equations as equations
+from mcsweep.estimators.basis import ONES, Writable, Y
+from mcsweep.estimators.normal_equations import COEF, FLAT, PIVOT, SCORE, STEP, padded, row
+from mcsweep.estimators.ols import residuals
+from mcsweep.native.intrinsics import floats, keep_alive
 from mcsweep.native.portable import portable
 from mcsweep.native.routines import inline, routine
 from mcsweep.numerics.elementary import log
@@ -28,62 +31,60 @@ from mcsweep.numerics.sorting import codes
 from mcsweep.numerics.vectors import Matrix, Vector, dot, total
 
 Fitted: TypeAlias = Annotated[Any, basis.fit_type(types.float64[::1])]
-Writable: TypeAlias = Annotated[Any, types.float64[:, ::1]]
-SIZE, WEIGHT, SPARE, SQUARES, ROWS = range(5)  # the rows after the groups' means
+SIZE, WEIGHT, SPARE, LEVERAGE, ROWS = range(Y + 1, Y + 6)  # the rows after the groups' means
 GROWTH, HIGHEST_RATIO = 4.0, 1e15
 
 
 @routine
-def _slope(ratio: float, within: Matrix, means: Writable, n: int, root: Writable) -> float:
-    """It leaves L^-1 in `root`."""
-    p, count = len(root) - 1, means.shape[1]
-    size, c, v, squares = (
-        row(means, p + 1 + SIZE),
-        row(means, p + 1 + WEIGHT),
-        row(means, p + 1 + SPARE),
-        row(means, p + 1 + SQUARES),
-    )
+def _fit(ratio: float, within: Matrix, squares: float, means: Writable, A: Writable) -> float:
+    """Solve A. `squares` is the sum of y's within groups. Returns the RSS, or NaN."""
+    p, count = len(A) - equations.ROWS, means.shape[1]
+    size, c, weighted = row(means, p + SIZE), row(means, p + WEIGHT), row(means, p + SPARE)
     for g in range(count):
-        c[g], squares[g] = size[g] / (1 + ratio * size[g]), 0.0
-    for j in range(p + 1):
-        for k in range(j + 1):
-            root[j, k] = within[j, k]
-    basis.add_products(root, 1.0, means, c, v)
-    if not basis.invert_root(root):
-        return math.nan
-    for j in range(p + 1):
-        means[p + 1 + SPARE] = 0.0
-        for k in range(j + 1):
-            basis.add_multiple(v, root[j, k], row(means, k), count)
-        for g in range(count):
-            squares[g] += (n - p if j == p else 1) * v[g] ** 2
-    for g in range(count):
-        squares[g] = 1 - c[g] * squares[g]
-    return dot(c, squares, count)
+        c[g] = size[g] / (1 + ratio * size[g])
+    basis.multiply((weighted,), (c, row(means, p + Y)), count, ())
+    equations.form(A, means, c, weighted)
+    for i in range((p + PIVOT + 1) * padded(p)):
+        floats(A)[i] += floats(within)[i]
+    whole = squares + dot(weighted, row(means, p + Y), count)
+    rss = whole - dot(row(A, p + SCORE), row(A, p + STEP), p) if equations.solve(A) else math.nan
+    return rss if rss > FLAT * whole else math.nan
 
 
-@inline
-def _deviance(ratio: float, sizes: Any, n: int, root: Any) -> float:
-    p, deviance = len(root) - 1, 0.0
-    for size in sizes:
+@routine
+def _slope(ratio: float, within: Matrix, squares: float, means: Writable, A: Writable, n: int) -> float:
+    p, count, rss = len(A) - equations.ROWS, means.shape[1], _fit(ratio, within, squares, means, A)
+    c, h, r = row(means, p + WEIGHT), row(means, p + LEVERAGE), row(means, p + SPARE)
+    equations.leverages(h, A, means, r)
+    equations.combine(r, row(means, p + Y), -1.0, row(A, p + STEP), floats(means), count, p)
+    for g in range(count):
+        h[g] = 1 - c[g] * (h[g] + (n - p) / rss * r[g] ** 2)
+    return dot(c, h, count)
+
+
+@routine
+def _deviance(ratio: float, within: Matrix, squares: float, means: Writable, A: Writable, n: int) -> float:
+    p = len(A) - equations.ROWS
+    deviance = (n - p) * log(_fit(ratio, within, squares, means, A))
+    for size in means[p + SIZE]:
         deviance += log(1 + ratio * size)
-    for j in range(p + 1):
-        deviance -= 2 * (n - p if j == p else 1) * log(root[j, j])
+    for j in range(p):
+        deviance += log(A[p + PIVOT, j])
     return deviance
 
 
 @inline
-def _best_ratio(within: Any, means: Any, count: int, n: int, root: Any) -> float:
+def _best_ratio(sizes: Any, within: Any, squares: float, means: Any, A: Any, n: int) -> float:
     """NaN if there is none."""
-    sizes, low, before = means[len(root) + SIZE, :count], 0.0, _slope(0.0, within, means, n, root)
-    best, least = (0.0, _deviance(0.0, sizes, n, root)) if before >= 0 else (math.nan, math.inf)
-    high = 0.25 / sizes.max()
+    low, high, before = 0.0, 0.25 / sizes.max(), _slope(0.0, within, squares, means, A, n)
+    best, least = (0.0, _deviance(0.0, within, squares, means, A, n)) if before >= 0 else (math.nan, math.inf)
     while high < HIGHEST_RATIO and before == before and (before < 0 or high * sizes.min() < 300):
-        after = _slope(high, within, means, n, root)
+        after = _slope(high, within, squares, means, A, n)
         if before < 0 <= after:
-            ratio = brentq(_slope, low, high, (within, means, n, root), 0.0, 1e-11)
-            if _deviance(ratio, sizes, n, root) < least:
-                best, least = ratio, _deviance(ratio, sizes, n, root)
+            ratio = brentq(_slope, low, high, (within, squares, means, A, n), 0.0, 1e-11)
+            deviance = _deviance(ratio, within, squares, means, A, n)
+            if deviance < least:
+                best, least = ratio, deviance
         low, high, before = high, GROWTH * high, after
     return best
 
@@ -102,33 +103,32 @@ def _degrees_of_freedom(X: Any, labels: Any, count: int) -> Any:
 
 @routine
 def _random_intercept(X: Matrix, y: Vector, groups: Vector) -> Fitted:
-    (n, p), Q, (labels, count) = X.shape, basis.transposed(X, 1), codes(groups)
-    (inverse, reason), df = basis.orthonormalise(Q, p), _degrees_of_freedom(X, labels, count)
+    (n, p), Q, (labels, count) = X.shape, basis.transposed(X, basis.ROWS), codes(groups)
+    basis.put(Q, p + Y, y)
+    (A, inverse, reason), df = basis.least_squares(Q, p), _degrees_of_freedom(X, labels, count)
     if reason or not abs(total(y) + total(groups)) < math.inf:
         return basis.failed(p, reason or NOT_FINITE, df * math.nan)
     if df.min() < 1 or not 1 < count < n:
         return basis.failed(p, NO_DF, df * math.nan)
-    means, within, root = basis.padded(p + 1 + ROWS, count), np.zeros((p + 1, p + 1)), np.zeros((p + 1, p + 1))
-    Q[p, :n] = y
-    coef = basis.regress_out(Q, p, n)  # the residuals of least squares serve as y
+    residuals(Q, A, p)  # which serve as y
+    means, within = np.zeros((p + ROWS, padded(count))), equations.blank(p)
     for i in range(n):
-        means[p + 1 + SIZE, labels[i]] += 1
-        for j in range(p + 1):
+        means[p + SIZE, labels[i]] += 1
+        for j in range(p + Y + 1):
             means[j, labels[i]] += Q[j, i]
-    for j in range(p + 1):
-        means[j, :count] /= means[p + 1 + SIZE, :count]
+    for j in range(p + Y + 1):
+        means[j, :count] /= means[p + SIZE, :count]
         for i in range(n):
             Q[j, i] -= means[j, labels[i]]
-        for k in range(j + 1):
-            within[j, k] = dot(row(Q, j), row(Q, k), n)
+    equations.form(within, Q, row(Q, p + ONES), row(Q, p + Y))
+    squares = dot(row(Q, p + Y), row(Q, p + Y), n)
     keep_alive(Q)
-    ratio = _best_ratio(within, means, count, n, root)
-    if not abs(_slope(ratio, within, means, n, root)) < math.inf:
+    ratio = _best_ratio(means[p + SIZE, :count], within, squares, means, A, n)
+    scale = _fit(ratio, within, squares, means, A) / (n - p)
+    if not scale < math.inf:
         return basis.failed(p, NOT_CONVERGED, df * math.nan)
-    scale = 1 / root[p, p] ** 2 / (n - p)
-    return basis.fitted(
-        inverse, coef - root[p, :p] / root[p, p], scale * basis.covariance(root, p), df, scale, ratio * scale
-    )
+    A[p + COEF] += A[p + STEP]
+    return basis.fitted(inverse, A, A, scale, df, scale, ratio * scale)
 
 
 @portable

@@ -7,10 +7,10 @@ import numpy as np
 from numba import types
 
 from mcsweep.native.intrinsics import Floats, at, floats, keep_alive
+from mcsweep.native.loops import multiplying
 from mcsweep.native.operations import as_dtype
 from mcsweep.native.routines import inline, routine
 from mcsweep.native.substitutes import SUBSTITUTES
-from mcsweep.native.vectors import multiplying
 from mcsweep.numerics import algebra
 from mcsweep.numerics.vectors import Matrix, contiguous, dot
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from mcsweep.native.intrinsics import floats, keep_alive
+from mcsweep.native.intrinsics import floats, keep_alive, roomy
 from mcsweep.native.routines import inline
 from mcsweep.native.substitutes import SUBSTITUTES
 from mcsweep.numerics import sorting, vectors
@@ -25,7 +25,7 @@ def _elementary(function: Any, x: Any) -> Any:
     each = MAPPINGS[function]
 
     def apply(x: Any) -> Any:
-        values, out = contiguous(x), np.empty(x.shape)
+        values, out = contiguous(x), roomy(x.shape)
         each(floats(values), floats(out), out.size)
         keep_alive(values)
         return out
@@ -36,7 +36,7 @@ def _elementary(function: Any, x: Any) -> Any:
 @SUBSTITUTES(operator.pow, np.power)
 def _power(_: Any, x: Any, power: Any) -> Any:
     def apply(x: Any, power: float) -> Any:
-        values, out = contiguous(x), np.empty(x.shape)
+        values, out = contiguous(x), roomy(x.shape)
         vectors.power_each(floats(values), power, floats(out), out.size)
         keep_alive(values)
         return out
@@ -110,7 +110,7 @@ def _correlation(_: Any, x: Any, y: Any) -> Any:
         xx, xy, yy = vectors.products_about_the_means(contiguous(x), contiguous(y))
         out = np.empty((2, 2))
         out[0, 0], out[1, 1] = xx / xx, yy / yy
-        out[0, 1] = out[1, 0] = np.minimum(np.maximum(xy / np.sqrt(xx) / np.sqrt(yy), -1.0), 1.0)
+        out[0, 1] = out[1, 0] = np.minimum(np.maximum(xy / (np.sqrt(xx) * np.sqrt(yy)), -1.0), 1.0)
         return out
 
     return _is(x, types.float64, ndim=1) and _is(y, types.float64, ndim=1) and correlation

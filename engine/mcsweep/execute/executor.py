@@ -40,7 +40,6 @@ class Executor:
         self._layout = lru_cache(MOST_PIPELINES)(lambda stages, lengths: RowLayout(stages, lengths, self.study.levels))
         self._pipelines = lru_cache(MOST_PIPELINES)(lambda *key: [])
         self._buffer = np.empty(0)
-        self._blas: tuple[int, Any] = 0, None
         for declared in self.study.declarations:
             if not declared.repeatable:  # or each process and each run would start its copy from the same state
                 reseed(Digest(declared).generators)
@@ -105,10 +104,14 @@ class Executor:
         """Users' linear algebra gets one thread: more would fight ours for the cores, and could change its bits."""
         if self.is_built_in:
             return nullcontext()
-        if self._blas[0] != len(sys.modules):  # an import may have loaded another BLAS
-            importlib.import_module("scipy.linalg")  # Numba's, which it would load only when first used
-            self._blas = len(sys.modules), ThreadpoolController()
-        return self._blas[1].limit(limits=1)
+        importlib.import_module("scipy.linalg")  # Numba's, which it would load only when first used
+        return _libraries(len(sys.modules)).limit(limits=1)
+
+
+@lru_cache(1)
+def _libraries(_modules: int) -> ThreadpoolController:
+    """Found again after any import, which may have loaded another BLAS."""
+    return ThreadpoolController()
 
 
 def _length(ranges: list[Range]) -> int:

@@ -232,9 +232,9 @@ class Pipeline:
     def run(
         self, ranges: list[Range], batch: Batch, slot: int, threads: int = 1, given: list[Any] | None = None
     ) -> Any:
-        """Fill the batch's rows from `slot` on. If any stage failed, returns each one's error codes."""
+        """Fill the batch's rows from `slot` on. If any stage failed, returns the slots in which each did."""
         first_slots = np.cumsum([0, *(stop - start for _, start, stop in ranges)])
-        count, flawed = int(first_slots[-1]), np.zeros(first_slots[-1], np.int64)
+        count, flawed = int(first_slots[-1]), np.empty(1 + first_slots[-1], np.int64)
         tiles_each = (
             1 if threads == 1 or any(s.is_sampler for s in self._stages) else 8
         )  # a tile of chains costs the same, full or not
@@ -243,7 +243,7 @@ class Pipeline:
             [word for s in self._stages for word in self._constants_of(s, cell, kept)] for cell, _, _ in ranges
         ]
         drawn = np.array([self._write_given(values, kept) for values in given or [()]], np.int64)
-        scratch, codes = self._scratch_for(threads), np.zeros((count, len(self._stages)), np.int64)
+        scratch, codes, flawed[0] = self._scratch_for(threads), np.empty((count, len(self._stages)), np.int64), 0
         scratch[:, : 0 if self._whole else count * self._record_size] = 0  # so that no result is left from before
         accounts = np.zeros((threads, len(ranges) + ALIGNMENT, timing.STAGES + len(self._stages)), np.int64)
         job = Job(
@@ -278,18 +278,17 @@ class Pipeline:
         seconds = timing.seconds_in(accounts[:, : len(ranges)], np.diff(first_slots), self._made)
         batch.spent.append(Spent(self._stages, slot + first_slots[:-1], seconds))
         self._last_count, self._last_kept = count, kept[1:]  # the records still point at it
-        slots = np.flatnonzero(flawed > 0)
+        order = np.argsort(slots := flawed[1 : 1 + flawed[0]])
         if self._whole:
-            batch.doubtful.append(slot + slots)
-        return self._report(codes, slots, batch, slot) if codes[slots].any() else None
+            batch.doubtful.append(slot + slots[order])
+        return self._report(codes[order], slots[order], batch, slot) if codes[order].any() else None
 
-    def _report(self, codes: np.ndarray, flawed: np.ndarray, batch: Batch, first: int) -> dict[Stage, np.ndarray]:
+    def _report(self, codes: np.ndarray, flawed: np.ndarray, batch: Batch, first: int) -> dict[Stage, set[int]]:
         by_stage, explain = dict(zip(self._stages, codes.T, strict=True)), cache(exception_of)
         for stage, own in by_stage.items():
-            slots = flawed[own[flawed] != 0]
-            slots = slots[by_stage[stage.needs][slots] == 0] if stage.needs in by_stage else slots
+            is_cause = (own != 0) & (by_stage[stage.needs] == 0 if stage.needs in by_stage else True)
             by_code: dict[int, list[int]] = {}
-            for slot, code in zip((first + slots).tolist(), own[slots].tolist(), strict=True):
+            for slot, code in zip((first + flawed[is_cause]).tolist(), own[is_cause].tolist(), strict=True):
                 by_code.setdefault(code, []).append(slot)
             for code, alike in by_code.items():
                 sampler = self._kernels[stage].sampler
@@ -299,9 +298,9 @@ class Pipeline:
                     alike,
                     sampler.failures[FIRST_FAILURE - code].exception() if sampler and is_its_own else explain(code),
                 )
-        return by_stage
+        return {stage: set(flawed[own != 0].tolist()) for stage, own in by_stage.items()}
 
-    def read(self, keys: set[str], failed: dict[Stage, np.ndarray] | None) -> list[Values]:
+    def read(self, keys: set[str], failed: dict[Stage, set[int]] | None) -> list[Values]:
         """Copy these values out of the last tile's records, where they were made, and release the records."""
         records = self._scratch[0, : self._last_count * self._record_size].view(np.int64).reshape(self._last_count, -1)
         found: list[Values] = [{} for _ in records]
@@ -312,7 +311,7 @@ class Pipeline:
                 for lane, (values, record) in enumerate(zip(found, lists, strict=True)):
                     if not read:
                         values[key] = self._draws(stage, lane)
-                    elif is_result or not (failed and failed[stage][lane]):
+                    elif is_result or not (failed and lane in failed[stage]):
                         value = read(record, self._offsets[key])
                         values[key] = list(map(_as_declared, value)) if is_result else value
         owners = (np.arange(0, records.size, self._record_size)[:, None] + self._owners).ravel()

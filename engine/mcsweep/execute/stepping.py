@@ -106,4 +106,4 @@ class Stepper:
             failed = pipeline.run(ranges, self._batch, alike[0].slot, given=given)
             for lane, (one, values) in enumerate(zip(alike, pipeline.read(self._to_read, failed), strict=True)):
                 one.values |= values
-                one.failed += tuple(stage for stage in failed or () if failed[stage][lane])
+                one.failed += tuple(stage for stage in failed or () if lane in failed[stage])

@@ -8,12 +8,14 @@ from numba import uint64
 
 from mcsweep.columns import ESS, ESTIMATE, FIELDS, LOWER, OK, SE, STATUS, TRUTH, UPPER
 from mcsweep.kernels import diagnostics
+from mcsweep.kernels.quantiles import quantile
 from mcsweep.lanes.passes import in_lanes
 from mcsweep.native.intrinsics import (
     Floats,
     Words,
     address_of,
     at,
+    count_ones,
     floats,
     floats_at,
     keep_alive,
@@ -32,33 +34,6 @@ TOO_FEW = (
     "needs 2 / (1 - level) - 1"
 )
 ROUNDING = 1e-9  # 0.05 * 20 must count as 1
-
-
-@inline
-def _partition(values: Floats, low: int, high: int, pivot: float, ties: bool) -> int:
-    """Move what is below the pivot to the front, without a branch to mispredict. Returns where the rest begins."""
-    for i in range(low, high):
-        value = values[i]
-        values[i] = values[low]
-        values[low] = value
-        low += (value <= pivot) if ties else (value < pivot)
-    return low
-
-
-@routine
-def select(values: Floats, count: int, rank: int) -> float:
-    """The rank-th smallest value, from 0. Those before it in the array are then no larger."""
-    low, high = 0, count
-    while high - low > 1:
-        a, b, c = values[low], values[(low + high) >> 1], values[high - 1]
-        pivot = max(min(a, b), min(max(a, b), c))
-        split = _partition(values, low, high, pivot, False)
-        if split == low:
-            split = _partition(values, low, high, pivot, True)
-            if rank < split:
-                break
-        low, high = (low, split) if rank < split else (split, high)
-    return values[rank]
 
 
 def _describer(width: int) -> Any:
@@ -90,17 +65,25 @@ def jitter_of(word: int) -> float:
 def write_limits(
     tail: Floats, size: int, count: int, levels: Floats, level_count: int, out: Floats, sign: float
 ) -> None:
-    """One end of each interval, from the `size` smallest of `count` draws. Levels ascend, so the tail only shrinks."""
+    """One end of each interval, from `size` draws that include enough of the smallest of `count`."""
     for i in range(level_count):
-        position = max(1.0, (1 - levels[i]) / 2 * (count + 1))
-        rank = int(position)
-        above = select(tail, size, min(rank, count - 1))
-        below = tail[0]
-        for j in range(rank):
-            below = max(below, tail[j])
-        exact = position == rank or math.isinf(below)
-        out[i * FIELDS] = sign * (below if exact else below + (position - rank) * (above - below))
-        size = min(rank + 1, count)
+        out[i * FIELDS] = sign * quantile(tail, size, max(1.0, (1 - levels[i]) / 2 * (count + 1)))
+
+
+@inline
+def _marked(marks: Words, width: int, count: int, places: Words) -> int:
+    """List the bits that are set in `count` words, `width` apart. Eight at a time, since few words have more."""
+    found = 0
+    for word in range(count):
+        marked, own = marks[word * width], at(places, found)
+        found += count_ones(uint64(marked))
+        while True:
+            for i in range(8):
+                own[i], marked = 64 * word + trailing_zeros(marked), marked & (marked - 1)
+            own = at(own, 8)
+            if not marked:
+                break
+    return found
 
 
 @routine
@@ -125,9 +108,9 @@ def write_draws(
         raise ValueError(TOO_FEW)
     needed = min(count, max(1, int((1 - levels[0]) / 2 * (count + 1))) + 1)
     group, batch, mark_count = max(1, 2 * count // (3 * needed)), int(math.sqrt(count)), (count + 63) >> 6
-    buffer = np.empty(2 * (count + 1) + width * (2 * (count // group) + count // batch + mark_count) + 8)
-    low, high = floats(buffer), at(floats(buffer), count + 1)
-    minima = (address_of(at(high, count + 1)) + 63) & -64
+    buffer = np.empty(3 * (count + 8) + width * (2 * (count // group) + count // batch + mark_count) + 8)
+    low, high, places = floats(buffer), at(floats(buffer), count + 8), at(words(buffer), 2 * (count + 8))
+    minima = (address_of(at(places, count + 8)) + 63) & -64
     sums = minima + 8 * width * 2 * (count // group)
     marks, job, found = words_at(sums + 8 * width * (count // batch)), words(stack(JOB_SIZE)), stack(FIGURES_SIZE)
     for lane in range(width):
@@ -156,13 +139,10 @@ def write_draws(
             unfinished |= 1 << lane
             continue
         below, above, floor, ceiling = 0, 0, figures[diagnostics.LOW * width], figures[diagnostics.HIGH * width]
-        for word in range(mark_count):
-            marked = marks[word * width + lane]
-            while marked:
-                x = draws[(64 * word + trailing_zeros(marked)) * width + lane]
-                marked &= marked - 1
-                low[below], high[above] = x, -x
-                below, above = below + (x < floor), above + (x > ceiling)
+        for i in range(_marked(at(marks, lane), width, mark_count, places)):
+            x = draws[places[i] * width + lane]
+            low[below], high[above] = x, -x
+            below, above = below + (x < floor), above + (x > ceiling)
         for i in range(below, needed):  # the missing ones equal the threshold
             low[i] = floor
         for i in range(above, needed):

@@ -9,13 +9,15 @@ that a thread holds one dataset unless a sampler needs them; the others then run
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 from mcsweep.columns import FIELDS, OK, STATUS, TRUTH, UNDEFINED
 from mcsweep.kernels.timing import TIMED, charge, is_timed
-from mcsweep.native.intrinsics import Floats, Words, address_of, at, clock, release, words
+from mcsweep.native.intrinsics import Floats, Words, address_of, at, clock, prefetch, release, take_next, words
+from mcsweep.native.loops import filling
 from mcsweep.native.packing import loader, struct_type
-from mcsweep.native.routines import routine, try_address
+from mcsweep.native.routines import inline, routine, try_address
 
 TILE = 32  # replicates
 CONSTANTS, REPLICATE, NO_ERROR, ERROR_CODES = range(4)  # offsets in a record
@@ -72,8 +74,8 @@ class Job(NamedTuple):
     scratch: Floats  # for each thread: a tile's records, the rows' memos, and samplers' draws
     scratch_size: int
     tile_size: int
-    error_codes: Words  # slots by stages, all 0 to begin with
-    flawed: Words  # for each slot: becomes 1 if it has an error code, or a row that is not ok or lacks its truth
+    flawed: Words  # gets a count, from 0, and so many slots
+    error_codes: Words  # those slots by stages
     accounts: Words  # of time, by thread and segment, all 0 to begin with
     account_size: int
     accounts_apart: int  # between threads
@@ -84,10 +86,28 @@ OUTPUT_SIZE, CALL_SIZE = len(Output._fields), len(Call._fields)
 load_output, load_call, _load_job = loader(OUTPUT), loader(CALL), loader(JOB)
 
 
-@routine
+@partial(routine, has_pools=False)  # Python calls it, from another thread than made the arrays
 def release_record(record: Words, owners: Words, count: int) -> None:
     for i in range(count):
         record[owners[i]] = release(record[owners[i]])
+
+
+_release_own = inline(release_record.function)
+
+
+_blank = filling([math.nan] * STATUS + [UNDEFINED])
+
+
+@inline
+def _is_flawed(job: Job, record: Words, rows: Floats) -> bool:
+    """Whether it has an error code, or a row that is not ok or lacks its truth."""
+    for index in range(job.call_count):
+        if record[ERROR_CODES + index]:
+            return True
+    for k in range(job.row_count if job.owns_rows else 0):
+        if rows[k * FIELDS + STATUS] != OK or (job.has_truth[k] and not abs(rows[k * FIELDS + TRUTH]) < math.inf):
+            return True
+    return False
 
 
 @routine
@@ -100,10 +120,10 @@ def run_tile(job_words: Words, tile: int, thread: int, control: Words) -> None:
     while beyond - segment > 1:
         middle = (segment + beyond) >> 1
         segment, beyond = (middle, beyond) if job.first_slots[middle] <= first else (segment, middle)
-    for i in range(count * job.row_count * FIELDS if job.owns_rows else 0):  # flat loops, or LLVM scatters
-        rows[i] = math.nan
-    for i in range(count * job.row_count if job.owns_rows else 0):
-        rows[i * FIELDS + STATUS] = UNDEFINED
+    for k in range(count * job.row_count if job.owns_rows else 0):
+        _blank(at(rows, k * FIELDS))
+        for field in (0, FIELDS // 2):  # the next tile's
+            prefetch(at(rows, (count * job.row_count + k) * FIELDS + field))
 
     accounts, first_segment = at(job.accounts, thread * job.accounts_apart), segment
     timed = first + count > job.first_slots[segment + 1] or is_timed(at(accounts, segment * job.account_size), tile)
@@ -124,29 +144,26 @@ def run_tile(job_words: Words, tile: int, thread: int, control: Words) -> None:
                 before, last = last, clock()
                 charge(account, index, last - before)
         if job.early_owner_count:
-            release_record(record, job.owners, job.early_owner_count)
+            _release_own(record, job.owners, job.early_owner_count)
 
-    flawed = at(job.flawed, first)
-    for index in range(job.call_count):
+    for index in range(job.early_count, job.call_count):
         call_words = at(job.calls, index * CALL_SIZE)
-        call = load_call(call_words)
-        error = (
-            try_address(call.address, (call_words, scratch, rows, 0, count, control)) if index >= job.early_count else 0
-        )
-        if timed and index >= job.early_count:
+        error = try_address(load_call(call_words).address, (call_words, scratch, rows, 0, count, control))
+        for lane in range(count if error else 0):
+            codes = words(at(scratch, lane * job.record_size + ERROR_CODES))
+            codes[index] = codes[index] or error
+        if timed:
             before, last = last, clock()
             for own in range(first_segment, segment + 1):
                 lanes = min(first + count, job.first_slots[own + 1]) - max(first, job.first_slots[own])
                 charge(at(accounts, own * job.account_size), index, (last - before) * lanes // count)
-        for lane in range(count):
-            record = words(at(scratch, lane * job.record_size))
-            if error or record[call.error_at]:
-                job.error_codes[(first + lane) * job.call_count + index] = record[call.error_at] or error
-                flawed[lane] = 1
-    for lane in range(count if job.owner_count > job.early_owner_count else 0):
-        release_record(words(at(scratch, lane * job.record_size)), job.owners, job.owner_count)
-    for k in range(job.row_count if job.owns_rows else 0):
-        for lane in range(count):
-            row = at(rows, (lane * job.row_count + k) * FIELDS)
-            if row[STATUS] != OK or (job.has_truth[k] and not abs(row[TRUTH]) < math.inf):
-                flawed[lane] = 1
+
+    for lane in range(count):
+        record, own_rows = words(at(scratch, lane * job.record_size)), at(rows, lane * job.row_count * FIELDS)
+        if job.owner_count > job.early_owner_count:
+            _release_own(record, job.owners, job.owner_count)
+        if _is_flawed(job, record, own_rows):
+            place = take_next(job.flawed)
+            job.flawed[1 + place] = first + lane
+            for index in range(job.call_count):
+                job.error_codes[place * job.call_count + index] = record[ERROR_CODES + index]

@@ -21,12 +21,14 @@ from mcsweep.measures import MEASURES
 from mcsweep.measures.chains import ranks
 from mcsweep.measures.counts import COUNTS
 from mcsweep.measures.definition import Term, columns_of
-from mcsweep.native.intrinsics import Floats, Words, at, floats_at, stack, words
+from mcsweep.native.intrinsics import Floats, Words, at, floats_at, prefetch, stack, words
+from mcsweep.native.loops import mapping, summing
 from mcsweep.native.packing import loader, struct_type
 from mcsweep.native.routines import inline, routine
-from mcsweep.native.vectors import mapping, summing
+from mcsweep.numerics.vectors import transpose
 
 LEAF, LONGEST_RUN = 32, 4096
+AHEAD = 2 * LEAF  # rows, which are fetched while these are summed
 ORDER = 4  # of the highest moment
 SERIES, FIRST, COUNT, KEY_SIZE = range(4)
 MOST_SUPPLIED, LARGEST_NODE = 32, 512
@@ -79,13 +81,6 @@ NODE, RUNS, PAIR_SIZE = struct_type(Node), struct_type(Runs), len(Pair._fields)
 _load_node, _load_runs, _load_pair = loader(NODE), loader(RUNS), loader(struct_type(Pair))
 
 
-@inline
-def _to_columns(rows: Floats, stride: int, count: int, fields: int, columns: Floats) -> None:
-    for i in range(count):
-        for field in range(fields):
-            columns[field * LEAF + i] = rows[i * stride + field]
-
-
 @routine
 def _terms(leaf: Floats) -> None:
     _apply_terms(leaf)
@@ -113,7 +108,7 @@ def _summer(p: int, q: int) -> Any:
         for first in range(LEAF):
             if u[first] == u[first] and v[first] == v[first]:
                 out[0], out[1] = u[first], v[first]
-                totals = sums(u, v, LEAF, (u[first], v[first]))
+                totals = sums((u, v), LEAF, (u[first], v[first]))
                 for k in range(count):
                     out[indices[k]] = totals[k]
                 return
@@ -123,7 +118,7 @@ def _summer(p: int, q: int) -> Any:
 
 
 _sum_2_0, _sum_4_0, _sum_4_2, _sum_4_4 = _summer(2, 0), _summer(4, 0), _summer(4, 2), _summer(4, 4)
-_count = summing(lambda u, _: [np.where(u == u, 1.0, 0.0), np.where(u == u, u, 0.0)], 2)  # type: ignore[list-item]
+_count = summing(lambda u: [np.where(u == u, 1.0, 0.0), np.where(u == u, u, 0.0)], 2)
 
 
 @inline
@@ -138,7 +133,7 @@ def _power_sums(u: Floats, p: int, v: Floats, q: int, out: Floats) -> None:
         _sum_4_4(u, v, out)
 
 
-@routine
+@inline
 def _move_pivots(moments: Floats, p: int, q: int, pivot_u: float, pivot_v: float) -> None:
     """The binomial theorem, by repeated synthetic division."""
     du, dv, sums, width = moments[0] - pivot_u, moments[1] - pivot_v, at(moments, 2), q + 1
@@ -153,6 +148,15 @@ def _move_pivots(moments: Floats, p: int, q: int, pivot_u: float, pivot_v: float
     moments[0], moments[1] = pivot_u, pivot_v
 
 
+@inline
+def _add_pair(ours: Floats, theirs: Floats, p: int, q: int) -> None:
+    if ours[2]:
+        _move_pivots(theirs, p, q, ours[0], ours[1])
+    ours[0], ours[1] = theirs[0], theirs[1]
+    for i in range(2, 2 + (p + 1) * (q + 1)):
+        ours[i] += theirs[i]
+
+
 @routine
 def _merge(node_words: Words, left: Floats, right: Floats) -> None:
     """Add `right`, which is spoilt, to `left`."""
@@ -163,12 +167,12 @@ def _merge(node_words: Words, left: Floats, right: Floats) -> None:
     for index in range(node.pair_count):
         pair = _load_pair(at(node.pairs, index * PAIR_SIZE))
         ours, theirs = at(left, pair.start), at(right, pair.start)
-        if theirs[2]:
-            if ours[2]:
-                _move_pivots(theirs, pair.p, pair.q, ours[0], ours[1])
-            ours[0], ours[1] = theirs[0], theirs[1]
-            for i in range(2, pair.stop - pair.start):
-                ours[i] += theirs[i]
+        if theirs[2] and pair.p == 2:  # the commonest powers are spelt out, so that their loops are unrolled
+            _add_pair(ours, theirs, 2, 0)
+        elif theirs[2] and pair.q == 2:
+            _add_pair(ours, theirs, 4, 2)
+        elif theirs[2]:
+            _add_pair(ours, theirs, 4, pair.q)
 
 
 @routine
@@ -199,7 +203,7 @@ def _sum_leaf(node_words: Words, leaf: Floats, count: int, paired: int, out: Flo
             leaf[column * LEAF + i] = math.nan
     for index in range(node.counted_count):
         term = at(leaf, node.counted[index] * LEAF)
-        out[1 + 2 * index], out[2 + 2 * index] = _count(term, term, LEAF, ())
+        out[1 + 2 * index], out[2 + 2 * index] = _count((term,), LEAF, ())
     for index in range(node.pair_count if paired else node.unpaired_count):
         pair = _load_pair(at(node.pairs, index * PAIR_SIZE))
         _power_sums(at(leaf, pair.u * LEAF), pair.p, at(leaf, pair.v * LEAF), pair.q, at(out, pair.start))
@@ -218,12 +222,15 @@ def reduce_run(job: Words, index: int, thread: int, control: Words) -> None:
         top += 1
         count, key, own = min(LEAF, runs.counts[index] - first), at(keys, top * KEY_SIZE), first * runs.stride
         key[SERIES], key[FIRST], key[COUNT] = 0, first, count
-        _to_columns(at(floats_at(rows), own), runs.stride, count, FIELDS, leaf)
+        for i in range(AHEAD, AHEAD + LEAF):
+            for field in (0, FIELDS - 1):
+                prefetch(at(floats_at(rows), own + i * runs.stride + field))
+        transpose(at(floats_at(rows), own), runs.stride, count, FIELDS, leaf, LEAF)
         if runs.fields > FIELDS:
             supplied = at(floats_at(rows), own + FIELDS)
-            _to_columns(supplied, runs.stride, count, runs.fields - FIELDS, at(leaf, FIELDS * LEAF))
+            transpose(supplied, runs.stride, count, runs.fields - FIELDS, at(leaf, FIELDS * LEAF), LEAF)
         if references:
-            _to_columns(at(floats_at(references), own), runs.stride, count, FIELDS, at(leaf, REFERENCE))
+            transpose(at(floats_at(references), own), runs.stride, count, FIELDS, at(leaf, REFERENCE), LEAF)
         _terms(leaf)
         _sum_leaf(runs.node, leaf, count, references, at(sums, top * size))
         top = _settle(runs.node, keys, sums, top, 0)

@@ -42,7 +42,7 @@ def _work(task: int, job: Words, tasks: int, control: Words, thread: int) -> Non
             control[FAILURE], control[STOP] = failure, 1
 
 
-@partial(routine, parallel=True)
+@partial(routine, parallel=True, has_pools=False)
 def _work_in_parallel(task: int, job: Words, tasks: int, control: Words, threads: int) -> None:
     for thread in prange(threads):
         _work(task, job, tasks, control, thread)

@@ -4,38 +4,41 @@ The shortest interval spans floor(level M) steps of the M ordered draws, as Arvi
 """
 
 import math
+from typing import Any
+
+import numpy as np
 
 from mcsweep.columns import ESS, ESTIMATE, FIELDS, LOWER, OK, SE, STATUS, UNDEFINED, UPPER
 from mcsweep.declare.answers import ABSENT
-from mcsweep.kernels.draws import ROUNDING, describe_1, jitter_of, select, write_draws, write_limits
+from mcsweep.kernels.draws import ROUNDING, describe_1, jitter_of, write_draws, write_limits
+from mcsweep.kernels.quantiles import quantile
 from mcsweep.native.intrinsics import Floats, address_of, at, stack, words
 from mcsweep.native.routines import address_of_routine, inline, routine
+from mcsweep.numerics.sorting import sort
 from mcsweep.random.maths import normal_quantile, normal_tail
 
 
-@routine
-def _sort(values: Floats, count: int) -> None:
-    size = 1
-    while size < count:
-        size *= 2
-    while size > 1:
-        for start in range(0, count - size // 2, size):
-            select(at(values, start), min(size, count - start), size // 2)
-        size //= 2
-
-
 @inline
+def _end(draws: Floats, count: int, size: int, sign: float) -> Any:
+    """The `size` smallest of the draws times a sign, in order."""
+    limit, found = sign * quantile(draws, count, float(size if sign > 0 else count + 1 - size)), 0
+    values = np.empty(size + 1)
+    for i in range(count):
+        values[found] = sign * draws[i]
+        found += values[found] < limit
+    values[found:] = limit
+    return sort(values[:size])
+
+
+@routine
 def _write_shortest(draws: Floats, count: int, levels: Floats, level_count: int, rows: Floats) -> None:
-    tail = min(count - int(levels[0] * count + ROUNDING), count // 2)  # no interval ends further in
-    select(draws, count, tail)
-    select(at(draws, tail), count - tail, count - 2 * tail)
-    _sort(draws, tail)
-    _sort(at(draws, count - tail), tail)
+    size = count - min(int(levels[0] * count + ROUNDING), count - 1)  # no interval ends further in
+    low, high = _end(draws, count, size, 1.0), -_end(draws, count, size, -1.0)
     for i in range(level_count):
-        steps, best = min(int(levels[i] * count + ROUNDING), count - 1), 0
-        for first in range(count - steps):
-            best = best if draws[best + steps] - draws[best] <= draws[first + steps] - draws[first] else first
-        rows[i * FIELDS + LOWER], rows[i * FIELDS + UPPER] = draws[best], draws[best + steps]
+        last, best = count - 1 - min(int(levels[i] * count + ROUNDING), count - 1), 0
+        for first in range(last + 1):
+            best = best if high[last - best] - low[best] <= high[last - first] - low[first] else first
+        rows[i * FIELDS + LOWER], rows[i * FIELDS + UPPER] = low[best], high[last - best]
 
 
 @inline
@@ -55,7 +58,7 @@ def _write_unbounded(draws: Floats, count: int, levels: Floats, level_count: int
 def refine(
     draws: Floats, count: int, centre: float, median: int, shortest: int, levels: Floats, level_count: int, rows: Floats
 ) -> None:
-    """Finish what write_draws began. The draws are reordered. Beside a given `centre` they are no posterior."""
+    """Finish what write_draws began. Beside a given `centre` they are no posterior."""
     if rows[STATUS] != OK:
         for i in range(count):
             if draws[i] != draws[i]:
@@ -65,7 +68,9 @@ def refine(
         _write_shortest(draws, count, levels, level_count, rows)
     estimate = rows[ESTIMATE] if centre == ABSENT else centre
     if median:
-        estimate = select(draws, count, count // 2) / 2 + select(draws, count, (count - 1) // 2) / 2
+        estimate = (
+            quantile(draws, count, float(count // 2 + 1)) / 2 + quantile(draws, count, float((count + 1) // 2)) / 2
+        )
     for i in range(level_count):
         row = at(rows, i * FIELDS)
         row[ESTIMATE], row[STATUS] = estimate, OK if estimate == estimate else UNDEFINED
@@ -88,21 +93,10 @@ def _write_accelerated(
             z = bias + sign * normal_quantile((1 - levels[i]) / 2)
             share = normal_tail(-bias - z / max(1 - acceleration * z, 0.0))
             position = min(max(share * (count + 1), 1.0), count) if abs(bias + acceleration) < math.inf else 1.0
-            above = select(draws, count, min(int(position), count - 1))
-            low = select(draws, min(int(position) + 1, count), int(position) - 1)
-            row[field] = (
-                low
-                if position == int(position) or math.isinf(low)
-                else low + (position - int(position)) * (above - low)
-            )
+            row[field] = quantile(draws, count, position)
         if not abs(bias + acceleration) < math.inf:
-            row[ESTIMATE], row[SE], row[LOWER], row[UPPER], row[STATUS] = (
-                math.nan,
-                math.nan,
-                math.nan,
-                math.nan,
-                UNDEFINED,
-            )
+            row[ESTIMATE] = row[SE] = row[LOWER] = row[UPPER] = math.nan
+            row[STATUS] = UNDEFINED
 
 
 @routine

@@ -238,6 +238,7 @@ compiles(math.ceil)(lambda c, x: arrays.converted(c, c.emit.intrinsic("ceil", x)
 
 # What the engine's generators and elementary functions are written in
 compiles(intrinsics.fma)(partial(_instruction, "fma"))
+compiles(intrinsics.choose)(lambda c, *operands: c.emit.select(*operands))
 compiles(intrinsics.as_bits)(lambda c, x: c.emit.reinterpret(x, FLOAT, WORD))
 compiles(intrinsics.as_float)(lambda c, x: c.emit.reinterpret(x, WORD, FLOAT))
 compiles(uint64)(lambda c, x: c.emit.cast(x, WORD))

@@ -11,7 +11,6 @@ import numpy as np
 from mcsweep.declare.decorators import model
 from mcsweep.declare.settings import Bounds, Positive
 from mcsweep.models.linear import Size
-from mcsweep.random.maths import exp
 
 
 def check_correlation(beta: list[float], correlation: float = 0.0, intercept: bool = True) -> None:
@@ -25,7 +24,7 @@ def check_correlation(beta: list[float], correlation: float = 0.0, intercept: bo
     null={"beta": 0.0},
     prepare=check_correlation,
     only_with={"sigma2": {"response": "normal"}, "link": {"response": "binary"}},
-    memory=lambda n, beta: 8 * n * (len(beta) + 1),
+    memory=lambda n, beta: 8 * n * (2 * len(beta) + 3),
 )
 def regression(
     rng: Any,
@@ -43,21 +42,16 @@ def regression(
     p, first = len(beta), int(intercept)
     beta = beta + effect_sd * rng.standard_normal(p)
     sigma2 = sigma2 if sigma2_df is None else sigma2_df * sigma2 / rng.chisquare(sigma2_df)
-    X, eta, covariates = rng.standard_normal((n, p)), np.zeros(n), max(p - first, 1)
-    own = math.sqrt(1 - correlation)
-    common = (math.sqrt(1 + (covariates - 1) * correlation) - own) / covariates
-    for i in range(n):
-        shared = common * X[i, first:].sum() if correlation else 0.0
-        for j in range(p):
-            X[i, j] = own * X[i, j] + shared if j >= first else 1.0
-            eta[i] += X[i, j] * beta[j]
+    X = rng.standard_normal((n, p))
+    if correlation:
+        covariates, own = max(p - first, 1), math.sqrt(1 - correlation)
+        common = (math.sqrt(1 + (covariates - 1) * correlation) - own) / covariates
+        X = own * X + common * (X @ (np.arange(p) >= first))[:, None]
+    X[:, :first] = 1.0
+    eta = X @ beta
     if response == "normal":
-        return X, eta + math.sqrt(sigma2) * rng.standard_normal(n), beta, sigma2
+        return X, rng.normal(eta, math.sqrt(sigma2)), beta, sigma2
     if response == "count":
-        return X, 1.0 * rng.poisson(exp(eta)), beta, math.nan
-    return (
-        X,
-        1.0 * (rng.standard_normal(n) < eta if link == "probit" else rng.random(n) * (1 + exp(-eta)) < 1),
-        beta,
-        math.nan,
-    )
+        return X, 1.0 * rng.poisson(np.exp(eta)), beta, math.nan
+    is_one = rng.standard_normal(n) < eta if link == "probit" else rng.random(n) < 1 / (1 + np.exp(-eta))
+    return X, 1.0 * is_one, beta, math.nan

@@ -28,7 +28,7 @@ def linear_model(coefficient: str) -> Any:
         null={coefficient: 0.0},
         aliases={"coefficient": coefficient},
         only_with={"df": {"errors": "t"}},
-        memory=lambda n: 16 * n,
+        memory=lambda n: 24 * n,
     )
 
 
@@ -41,16 +41,13 @@ def draw_truth(rng: Any, coefficient: float, effect_sd: float, sigma2: float, si
 
 
 def draw_response(rng: Any, x: Any, coefficient: float, sigma2: float, errors: str, df: Any) -> Any:
-    centre, sd = 0.0, math.sqrt(sigma2)
     if errors == "normal":
-        y = rng.standard_normal(len(x))
+        noise = rng.standard_normal(len(x))
     elif errors == "t":
-        y, sd = rng.standard_t(df, len(x)), sd * math.sqrt((df - 2) / df)
+        noise = math.sqrt((df - 2) / df) * rng.standard_t(df, len(x))
     else:
-        y, centre = rng.standard_exponential(len(x)), 1.0
-    for i in range(len(x)):
-        y[i] = coefficient * x[i] + sd * (y[i] - centre)
-    return y
+        noise = rng.standard_exponential(len(x)) - 1
+    return coefficient * x + math.sqrt(sigma2) * noise
 
 
 def draw_regression(rng: Any, n: int, sxx: float, coefficient: float, sigma2: float) -> Regression:
@@ -75,14 +72,10 @@ def genotype(
     """y = beta x + e, with x uniform on {0, 1, 2} or Binomial(2, maf)."""
     beta, sigma2 = draw_truth(rng, beta, effect_sd, sigma2, sigma2_df)
     if maf is None:
-        alleles = rng.integers(0, 3, n)
-        x = alleles.view(np.float64)
-        for i in range(n):
-            x[i] = np.int32(alleles[i])  # in place, and through 32 bits, which AVX2 converts in bulk
+        x = 1.0 * rng.integers(0, 3, n)
     else:
-        x = rng.random(n)
-        for i in range(n):
-            x[i] = (x[i] < maf * (2 - maf)) + (x[i] < maf * maf)
+        u = rng.random(n)
+        x = 1.0 * (u < maf * (2 - maf)) + (u < maf * maf)
     return x, draw_response(rng, x, beta, sigma2, errors, df), beta, sigma2
 
 

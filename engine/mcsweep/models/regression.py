@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcsweep.native.intrinsics import floats, keep_alive
+from mcsweep.native.loops import summing
 from mcsweep.native.portable import portable
-from mcsweep.native.vectors import summing
 
-_products = summing(lambda x, y: [x * x, x * y], 2)
-_residual_products = summing(lambda x, y, slope: [x * (r := y - slope * x), r * r], 2)
+_products = summing(lambda x, y, slope: [x * x, x * (r := y - slope * x), r * r], 3)
+MOST_CANCELLED = 64  # times the RSS
 
 
 class Regression(NamedTuple):
@@ -23,16 +23,18 @@ class Regression(NamedTuple):
 def least_squares(x: Any, y: Any) -> Regression:
     """Reduce x and y.
 
-    RSS comes from the residuals, since Syy - Sxy^2/Sxx cancels when the mean is large against the spread. They also
-    correct the slope's rounding error.
+    Syy - Sxy^2/Sxx cancels when the mean is large against the spread. The sums are then taken again, of the residuals.
     """
     n = len(y)
     if len(x) != n:
         raise ValueError("x and y must have one length")
     x, y = np.ascontiguousarray(np.asarray(x, np.float64)), np.ascontiguousarray(np.asarray(y, np.float64))
-    sxx, sxy = _products(floats(x), floats(y), n, ())
-    inverse = 1 / sxx if sxx != 0 else 0.0
-    left, squares = _residual_products(floats(x), floats(y), n, (sxy * inverse,))
+    slope = 0.0
+    for _ in range(2):
+        sxx, left, squares = _products((floats(x), floats(y)), n, (slope,))
+        change = left / sxx if sxx != 0 else 0.0
+        slope, rss = slope + change, squares - change * left
+        if squares < MOST_CANCELLED * rss:
+            break
     keep_alive((x, y))
-    rss = squares - left * left * inverse  # if next to nothing remains, the fit is exact and the rest is rounding
-    return Regression(float(n), sxx, sxy * inverse + left * inverse, 0.0 if rss < 1e-14 * squares else rss)
+    return Regression(float(n), sxx, slope, 0.0 if rss < 1e-14 * squares else rss)  # less is an exact fit's rounding

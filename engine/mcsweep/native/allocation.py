@@ -1,7 +1,8 @@
 """Cheaper arrays. Numba's cost a call of malloc and of free each, and an atomic operation for each new name.
 
 A replicate's arrays never leave its thread, so plain counts will do. Each thread keeps the small blocks that it frees,
-in a list for each power of two, and uses them again. They are Numba's own blocks, which anything else may still free.
+in a list for each power of two, and uses them again. They are Numba's own blocks, which code with no pools may still
+free, and only such code may free them on another thread.
 """
 
 import ctypes
@@ -9,8 +10,8 @@ import ctypes
 import llvmlite.binding as llvm
 from numba.core.runtime import _nrt_python
 
-# A block's header is {references, destructor, a spare word, data, size, allocator}. The spare word holds its list's
-# number, and the size the next in that list.
+# A block's header is {references, destructor, a spare word, data, size, allocator}. The spare word points at the head
+# of its list, and the size at the next in that list.
 SOURCE = """
 @mcsweep_pool_key = external global i8
 declare ptr @PyThread_tss_get(ptr)
@@ -20,22 +21,7 @@ declare ptr @mcsweep_new_block(i64, i32)
 declare void @NRT_MemInfo_call_dtor(ptr)
 declare i64 @llvm.ctlz.i64(i64, i1)
 
-define internal ptr @head_of_list(i64 %number) alwaysinline {
-start:
-  %known = call ptr @PyThread_tss_get(ptr @mcsweep_pool_key)
-  %is_new = icmp eq ptr %known, null
-  br i1 %is_new, label %make, label %done
-make:
-  %made = call ptr @PyMem_RawCalloc(i64 32, i64 8)
-  call i32 @PyThread_tss_set(ptr @mcsweep_pool_key, ptr %made)
-  br label %done
-done:
-  %lists = phi ptr [%known, %start], [%made, %make]
-  %head = getelementptr ptr, ptr %lists, i64 %number
-  ret ptr %head
-}
-
-define ptr @NRT_MemInfo_alloc_aligned(i64 %size, i32 %alignment) {
+define internal ptr @new_block(i64 %size, i64 %number) noinline cold {
 start:
   %is_small = icmp ult i64 %size, 65536
   br i1 %is_small, label %small, label %large
@@ -43,10 +29,38 @@ large:
   %own = call ptr @mcsweep_new_block(i64 %size, i32 64)
   ret ptr %own
 small:
+  %known = call ptr @PyThread_tss_get(ptr @mcsweep_pool_key)
+  %is_first = icmp eq ptr %known, null
+  br i1 %is_first, label %make, label %fresh
+make:
+  %made = call ptr @PyMem_RawCalloc(i64 65, i64 8)
+  call i32 @PyThread_tss_set(ptr @mcsweep_pool_key, ptr %made)
+  br label %fresh
+fresh:
+  %lists = phi ptr [%known, %small], [%made, %make]
+  %room = shl i64 1, %number
+  %block = call ptr @mcsweep_new_block(i64 %room, i32 64)
+  %failed = icmp eq ptr %block, null
+  br i1 %failed, label %done, label %mark
+mark:
+  %head = getelementptr ptr, ptr %lists, i64 %number
+  %spare = getelementptr ptr, ptr %block, i64 2
+  store ptr %head, ptr %spare
+  br label %done
+done:
+  ret ptr %block
+}
+
+define ptr @NRT_MemInfo_alloc_aligned(i64 %size, i32 %alignment) {
+start:
   %at_least = or i64 %size, 63
   %zeros = call i64 @llvm.ctlz.i64(i64 %at_least, i1 true)
   %number = sub i64 64, %zeros
-  %head = call ptr @head_of_list(i64 %number)
+  %lists = call ptr @PyThread_tss_get(ptr @mcsweep_pool_key)
+  %is_first = icmp eq ptr %lists, null
+  br i1 %is_first, label %fresh, label %look
+look:
+  %head = getelementptr ptr, ptr %lists, i64 %number
   %kept = load ptr, ptr %head
   %is_empty = icmp eq ptr %kept, null
   br i1 %is_empty, label %fresh, label %again
@@ -58,15 +72,7 @@ again:
   store i64 1, ptr %kept
   ret ptr %kept
 fresh:
-  %room = shl i64 1, %number
-  %block = call ptr @mcsweep_new_block(i64 %room, i32 64)
-  %failed = icmp eq ptr %block, null
-  br i1 %failed, label %done, label %mark
-mark:
-  %spare = getelementptr i64, ptr %block, i64 2
-  store i64 %number, ptr %spare
-  br label %done
-done:
+  %block = call ptr @new_block(i64 %size, i64 %number)
   ret ptr %block
 }
 
@@ -95,13 +101,12 @@ last:
   %at_destructor = getelementptr i64, ptr %block, i64 1
   %destructor = load i64, ptr %at_destructor
   %spare = getelementptr i64, ptr %block, i64 2
-  %number = load i64, ptr %spare
+  %head = load ptr, ptr %spare
   %is_plain = icmp eq i64 %destructor, 0
-  %is_marked = icmp ne i64 %number, 0
+  %is_marked = icmp ne ptr %head, null
   %is_ours = and i1 %is_plain, %is_marked
   br i1 %is_ours, label %keep, label %free
 keep:
-  %head = call ptr @head_of_list(i64 %number)
   %next = load ptr, ptr %head
   %link = getelementptr ptr, ptr %block, i64 4
   store ptr %next, ptr %link
@@ -124,7 +129,7 @@ for _name in ("PyThread_tss_get", "PyThread_tss_set", "PyMem_RawCalloc"):
     llvm.add_symbol(_name, ctypes.cast(getattr(ctypes.pythonapi, _name), ctypes.c_void_p).value)
 
 
-def use_pools(module: llvm.ModuleRef) -> None:
+def use_pools(module: llvm.ModuleRef, builder: llvm.PassBuilder) -> None:
     """In an optimised module, where Numba has already pruned the counts that it can."""
     if any(function.name in REPLACED for function in module.functions):
         ours = llvm.parse_assembly(SOURCE)
@@ -132,3 +137,7 @@ def use_pools(module: llvm.ModuleRef) -> None:
         module.link_in(ours)
         for name in REPLACED:
             module.get_function(name).linkage = "internal"
+            module.get_function(name).add_function_attribute("alwaysinline")
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.run(module, builder)

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from llvmlite.ir import FunctionType, MDValue
+from llvmlite.ir import FunctionType
 from numba.core import bytecode, codegen, compiler, inline_closurecall, ir, typed_passes, untyped_passes
 from numba.core.compiler_machinery import register_pass
 from numba.np import npyimpl
 
 from mcsweep.native.allocation import use_pools
+from mcsweep.native.expressions import is_simple, lower_simple
+from mcsweep.native.intrinsics import loop_hints
 from mcsweep.native.rewrites import Pasting, RewritingCalls, RewritingReturns
 from mcsweep.native.unwinding import UnwindingLower
 
@@ -32,7 +34,7 @@ class _InlineOnly(codegen.JITCodeLibrary):
 class _Pooling(codegen.JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         super()._optimize_final_module()
-        use_pools(self._final_module)
+        use_pools(self._final_module, self._codegen._pass_builder())
 
 
 def _update_indices(helper: Any, loop_indices: Any, name: str) -> None:
@@ -76,9 +78,12 @@ class TunedLower(UnwindingLower):
         set.add(self.function.attributes, '"prefer-vector-width"="512"')  # llvmlite's add() knows no such name
         if isinstance(self.library, _InlineOnly):
             self.function.attributes.add("alwaysinline")  # Numba's forceinline would spread to all that it calls
-        hint = self.module.add_metadata(["llvm.loop.unroll.runtime.disable"])
-        self.loop_hints = MDValue(self.module, [], str(len(self.module.metadata)))
-        self.loop_hints.operands = self.loop_hints, hint
+        self.loop_hints = loop_hints(self.module)
+
+    def lower_expr(self, kind: Any, expression: Any) -> Any:
+        if is_simple(expression, self.fndesc.typemap):
+            return lower_simple(self, expression)
+        return super().lower_expr(kind, expression)
 
     def lower_inst(self, instruction: Any) -> None:
         super().lower_inst(instruction)
@@ -91,7 +96,7 @@ class _Lowering(typed_passes.NativeLowering):
 
     def run_pass(self, state: Any) -> bool:
         if not self.inlined:
-            if getattr(state.func_id.func, "is_routine", False):
+            if getattr(state.func_id.func, "has_pools", False):
                 state.library = _Pooling(state.targetctx.codegen(), state.func_id.func_qualname)
                 state.library.enable_object_caching()
             return bool(super().run_pass(state))

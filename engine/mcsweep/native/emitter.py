@@ -18,8 +18,9 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from mcsweep.native.intrinsics import DOUBLE, I32, I64, WORDS, call
+from mcsweep.native.intrinsics import DOUBLE, I32, I64, WORDS, call, loop_hints
 from mcsweep.native.routines import Routine, failure_of
+from mcsweep.native.vectors import gathered, table
 
 I1 = ir.IntType(1)
 EFFECT = 1000  # the cost of what must not run unless some lane wants it. An operation costs 1
@@ -89,9 +90,7 @@ class Emitter:
         self.mask: Scalar = True
         self.job = Number(self, self.function.args[0], INT)
         self.lane = Number(self, self._type(INT, True)(list(range(width))), INT)
-        hint = module.add_metadata(["llvm.loop.unroll.runtime.disable"])
-        self._hints = ir.values.MDValue(module, [], str(len(module.metadata)))
-        self._hints.operands = self._hints, hint
+        self._hints = loop_hints(module)
 
     @property
     def in_setup(self) -> bool:
@@ -219,10 +218,7 @@ class Emitter:
 
     def table(self, array: np.ndarray) -> Number:
         """The address of a constant."""
-        data = cgutils.make_bytearray(array.tobytes())
-        held = cgutils.global_constant(self.function.module, "table", data)
-        held.align = 64
-        return Number(self, held.ptrtoint(I64), INT)
+        return Number(self, table(self.function.module, array).ptrtoint(I64), INT)
 
     def _pointer(self, address: Scalar, pointee: Any) -> Any:
         kind = self._type(pointee.as_pointer(), varies(address))
@@ -235,8 +231,8 @@ class Emitter:
         element = {"f8": DOUBLE, "f4": ir.FloatType()}.get(dtype.str[1:], ir.IntType(8 * dtype.itemsize))
         stored, kind = self._type(element, varying), FLOAT if dtype.kind == "f" else INT
         if varies(address):
-            arguments = self._pointer(address, element), I32(1), self._value(self.mask, BOOL, True), stored(None)
-            value = call(builder, f"llvm.masked.gather.{self._suffix(stored)}.v{self.width}p0", stored, *arguments)
+            places = self._value(self.select(self.mask, address, self.job), INT, True)  # an idle lane's may be wild
+            value = gathered(builder, element, lambda at: self._pointer(Number(self, at, INT), element), places)
         else:
             value = builder.load(self._pointer(address, stored), align=1)
         if dtype.itemsize < 8:

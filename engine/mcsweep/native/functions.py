@@ -18,7 +18,7 @@ from numba.np.ufunc.dufunc import DUFunc
 
 from mcsweep.declare.declarations import Declaration
 from mcsweep.declare.settings import REQUIRED, VARIADIC
-from mcsweep.declare.source import is_builtin, is_users, package_of, references
+from mcsweep.declare.source import is_builtin, is_numpy_code, is_users, package_of, references
 from mcsweep.errors import InputError
 from mcsweep.native import checking, compiler
 from mcsweep.native.explanations import explain, place_of
@@ -106,7 +106,7 @@ class _Copier:
         cells = {name: CellType() for name in code.co_freevars}
         copy = FunctionType(code, namespace, original.__name__, frozen(defaults), tuple(cells.values()))
         recursive = any(value is original for value in references(original).values())
-        pipeline = compiler if is_builtin(original) else checking
+        pipeline = checking if is_numpy_code(original) else compiler
         self.copies[original] = njit(copy, **pipeline.OPTIONS if recursive else pipeline.INLINE_OPTIONS)
         replaced: dict[tuple[str, ...], Any] = {}
         for path, value in references(original).items():

@@ -1,6 +1,7 @@
 """Machine operations that Python has no words for."""
 
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Annotated, Any, TypeAlias
 
 from llvmlite import ir
@@ -8,6 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
 
 FLOATS, WORDS = types.CPointer(types.float64), types.CPointer(types.int64)
 Floats: TypeAlias = Annotated[Any, FLOATS]
@@ -37,6 +39,14 @@ def call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, declared, name), operands)
 
 
+def loop_hints(module: Any) -> Any:
+    """For the branch that closes a loop. On some processors LLVM would unroll it until short runs are slow."""
+    hint = module.add_metadata(["llvm.loop.unroll.runtime.disable"])
+    hints = ir.values.MDValue(module, [], str(len(module.metadata)))
+    hints.operands = hints, hint
+    return hints
+
+
 @instruction(types.float64(types.uint64))
 def as_float(builder: Any, bits: Any) -> Any:
     return builder.bitcast(bits, DOUBLE)
@@ -51,6 +61,12 @@ def as_bits(builder: Any, x: Any) -> Any:
 def fma(builder: Any, x: Any, y: Any, z: Any) -> Any:
     """x y + z with one rounding, on every processor."""
     return builder.fma(x, y, z)
+
+
+@instruction(types.float64(types.boolean, types.float64, types.float64))
+def choose(builder: Any, condition: Any, if_so: Any, if_not: Any) -> Any:
+    """A conditional expression with no branch, so that it can be traced into vector code."""
+    return builder.select(condition, if_so, if_not)
 
 
 @instruction(types.uint64(types.uint64, types.uint64))
@@ -73,6 +89,13 @@ def count_ones(builder: Any, word: Any) -> Any:
 def clock(builder: Any) -> Any:
     """The processor's steady counter, in ticks of its own."""
     return call(builder, "llvm.readcyclecounter", I64)
+
+
+@instruction(types.int64(FLOATS))
+def prefetch(builder: Any, pointer: Any) -> Any:
+    """Memory that will soon be used."""
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(1), I32(3), I32(1))
+    return I64(0)
 
 
 @instruction(types.int64(WORDS))
@@ -132,6 +155,24 @@ def stack(_: Any, count: Any) -> Any:
         return builder.bitcast(buffer, DOUBLE.as_pointer())
 
     return (FLOATS(count), emit) if isinstance(count, types.IntegerLiteral) else None
+
+
+def new_array(context: Any, builder: Any, kind: Any, shape: list[Any]) -> Any:
+    """A contiguous array, aligned, and with room for a whole last eight."""
+    array, element = context.make_array(kind)(context, builder), context.get_data_type(kind.dtype)
+    size, *strides = reversed([*accumulate(reversed(shape), builder.mul, initial=I64(context.get_abi_sizeof(element)))])
+    owner = context.nrt.meminfo_alloc_aligned(builder, builder.and_(builder.add(size, I64(63)), I64(-64)), 64)
+    data = builder.bitcast(context.nrt.meminfo_data(builder, owner), element.as_pointer())
+    return populate_array(array, data, shape, strides, strides[-1], owner)
+
+
+@intrinsic
+def roomy(_: Any, shape: Any) -> Any:
+    """Such an array of floats, for the shape of another, whose size needs no check."""
+    kind = types.Array(types.float64, len(shape), "C")
+    return kind(shape), lambda context, builder, _, args: new_array(
+        context, builder, kind, cgutils.unpack_tuple(builder, args[0])
+    )._getvalue()
 
 
 @intrinsic

@@ -135,7 +135,7 @@ def compile_once(key: str, build: Callable[[], tuple[Callable[..., Any], Any]], 
 def _compile(key: str, build: Callable[[], Any], options: dict[str, Any]) -> tuple[Any, _Saved]:
     say_once("Compiling. The result is kept, so the next run starts at once.")
     function, metadata = build()
-    function.is_routine = not options
+    function.has_pools = options.pop("has_pools", True)
     (result,) = njit(signature_of(function), **OPTIONS | options)(function).overloads.values()
     library, module = result.library, result.library._final_module
     declared = [item.name for item in (*module.functions, *module.global_variables) if item.is_declaration]

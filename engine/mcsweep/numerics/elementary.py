@@ -4,7 +4,7 @@ import math
 
 from numba import uint64
 
-from mcsweep.native.intrinsics import as_bits, as_float, fma
+from mcsweep.native.intrinsics import as_bits, as_float, choose, fma
 from mcsweep.native.routines import inline
 
 LN2_HIGH, LN2_LOW = 0.6931471805599453, 2.3190468138462996e-17
@@ -28,29 +28,27 @@ def polynomial(coefficients: tuple[float, ...], x: float) -> float:
 def log(x: float) -> float:
     """With x = 2^k (1 + f) and s = f / (2 + f): log x = k log 2 + 2 atanh s."""
     subnormal = x < 2.0**-1022
-    bits = as_bits(x * 2.0**54 if subnormal else x) + uint64(ONE - SQRT_HALF)
-    k = as_float((bits >> uint64(52)) | as_bits(2.0**52)) - (2.0**52 + (1077.0 if subnormal else 1023.0))
+    bits = as_bits(choose(subnormal, x * 2.0**54, x)) + uint64(ONE - SQRT_HALF)
+    k = as_float((bits >> uint64(52)) | as_bits(2.0**52)) - choose(subnormal, 2.0**52 + 1077.0, 2.0**52 + 1023.0)
     f = as_float((bits & uint64(MANTISSA)) + uint64(SQRT_HALF)) - 1.0
     s = f / (2.0 + f)
     series = polynomial(ATANH_SERIES, s * s)
     result = fma(k, LN2_HIGH, f - fma(s, f - s * s * series, -k * LN2_LOW))
-    result = result if x < math.inf else x
-    result = -math.inf if x == 0.0 else result
-    return math.nan if x < 0.0 else result
+    return choose(x < 0.0, math.nan, choose(x == 0.0, -math.inf, choose(x < math.inf, result, x)))
 
 
 @inline
 def log1p(x: float) -> float:
     """log(1 + x), corrected for the rounding of the sum."""
     rounded = 1.0 + x
-    return log(rounded) + ((x - (rounded - 1.0)) / rounded if 0.0 < rounded < math.inf else 0.0)
+    return log(rounded) + choose((rounded > 0.0) & (rounded < math.inf), (x - (rounded - 1.0)) / rounded, 0.0)
 
 
 @inline
 def exp(x: float) -> float:
     """With x = k log 2 + r: exp x = 2^k exp r. 2^k is applied in halves, so that it can overflow and underflow."""
-    x = 710.0 if x > 710.0 else x
-    x = -746.0 if x < -746.0 else x
+    x = choose(x > 710.0, 710.0, x)
+    x = choose(x < -746.0, -746.0, x)
     k = fma(x, 1 / LN2_HIGH, ROUNDER) - ROUNDER
     r = fma(k, -LN2_LOW, fma(k, -LN2_HIGH, x))
     series = 1.0 + fma(r * r, polynomial(EXP_SERIES, r), r)

@@ -8,11 +8,10 @@ import numpy as np
 from numba import int64
 
 from mcsweep.native.intrinsics import Words, as_bits, at, keep_alive, words
+from mcsweep.native.loops import RANKED, rank_some
 from mcsweep.native.routines import by_type, inline, routine
-from mcsweep.native.vectors import ranking
 
 RUN = 128
-_ranks_of_eight = ranking()
 
 
 @by_type
@@ -28,13 +27,13 @@ def _key(x: Any) -> Any:
 
 @routine
 def _order(keys: Words, count: int, order: Words, spare: Words) -> None:
-    """`keys` is spoilt, and has room for 8 more. `spare` has room for twice as many, and 8 more."""
+    """`keys` is spoilt, and has room for RANKED more. `spare` has room for twice as many, and RANKED more."""
     places, ordered = order, spare
     ranks = at(spare, count)
     for first in range(0, count, RUN):
         size = min(RUN, count - first)
-        for i in range(0, size, 8):
-            _ranks_of_eight(at(keys, first), size, i, at(ranks, i))
+        for i in range(0, size, RANKED):
+            rank_some(at(keys, first), size, i, at(ranks, i))
         for i in range(size):
             ordered[first + ranks[i]], places[first + ranks[i]] = keys[first + i], first + i
     width, other_places = RUN, ranks
@@ -56,10 +55,10 @@ def _order(keys: Words, count: int, order: Words, spare: Words) -> None:
 def argsort(x: Any) -> Any:
     """Of a vector of floats or of integers."""
     count = len(x)
-    memory, order = np.empty(3 * count + 16, np.int64), np.empty(count, np.int64)
+    memory, order = np.empty(3 * count + 2 * RANKED, np.int64), np.empty(count, np.int64)
     for i in range(count):
         memory[i] = _key(x[i])
-    _order(words(memory), count, words(order), at(words(memory), count + 8))
+    _order(words(memory), count, words(order), at(words(memory), count + RANKED))
     keep_alive(memory)
     return order
 

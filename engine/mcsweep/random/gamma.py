@@ -1,7 +1,10 @@
 """Standard gammas by Marsaglia and Tsang's method, which is exact.
 
 With d = shape - 1/3, x normal and t = 1 + x / sqrt(9 d), the value d t^3 is accepted with probability
-exp(x^2/2 + d - d t^3 + 3 d log t). That needs shape >= 1; a smaller shape is Gamma(shape + 1) U^(1/shape).
+exp(-R), where R = d t^3 - d - 3 d log t - x^2/2. That needs shape >= 1; a smaller one is Gamma(shape + 1) U^(1/shape).
+
+R is x^4 / (108 d) times the mean of 1 / (1 + (t - 1) S), where S is Beta(4, 1). By convexity that mean lies between
+5 / (1 + 4 t) and (4 + t) / (5 t), which decides nearly every proposal without a logarithm.
 """
 
 import math
@@ -26,29 +29,38 @@ def gamma_constants(shape: float) -> tuple[float, float]:
 
 @inline
 def propose_gamma(d: float, c: float, x: float, u: float) -> tuple[float, bool]:
-    """The value, and whether it is surely accepted: u must exceed the chance of rejection, which is below
-    x^4 / (108 d min(1, t)).
-    """
+    """The value, and whether it is surely accepted: u must exceed the chance of rejection, which is below R."""
     t, scaled_square = 1.0 + c * x, c * x * x
-    return d * t * (t * t), 12.0 * u * (t if t < 1.0 else 1.0) > scaled_square * scaled_square
+    return d * t * (t * t), (60.0 * u * t > scaled_square * scaled_square * (4.0 + t)) & (t > 0.0)
+
+
+@routine
+def _passes(d: float, x: float, u: float, value: float) -> int:
+    return log(1.0 - u) < 0.5 * x * x + (d - value) + d * log(value / d)
 
 
 @routine
 def settle_gamma(stream: Words, d: float, c: float, x: float, u: float) -> float:
     """The exact test of the proposal (x, u), and new proposals until one passes."""
     while True:
-        value, sure = propose_gamma(d, c, x, u)
-        if sure or (value > 0.0 and log(1.0 - u) < 0.5 * x * x + (d - value) + d * log(value / d)):
+        (value, sure), fourth = propose_gamma(d, c, x, u), (c * x * x) ** 2
+        may_pass = (value > 0.0) & (u * (12.0 + 9.6 * c * x + fourth) >= fourth)  # 1 - exp(-R) > R / (1 + R)
+        if sure or (may_pass and _passes(d, x, u, value)):
             return value
         x, u = standard_normal(stream), unit(next_word(stream))
+
+
+@inline
+def accepted_gamma(stream: Words, d: float, c: float) -> float:
+    x, u = standard_normal(stream), unit(next_word(stream))
+    value, sure = propose_gamma(d, c, x, u)
+    return value if sure else settle_gamma(stream, d, c, x, u)
 
 
 @routine
 def standard_gamma(stream: Words, shape: float) -> float:
     d, c = gamma_constants(shape)
-    x, u = standard_normal(stream), unit(next_word(stream))
-    value, sure = propose_gamma(d, c, x, u)
-    value = value if sure else settle_gamma(stream, d, c, x, u)
+    value = accepted_gamma(stream, d, c)
     return value * exp(log(unit(next_word(stream))) / shape) if shape < 1.0 else value
 
 

@@ -20,6 +20,7 @@ LAYERS = 2048
 TAIL = 4.217
 TAIL_HEIGHT = 0.00013754705241674495  # f(TAIL), written out so that the tables do not depend on the C library
 SPARE_BITS = 24
+MARGIN = 2.0**-20  # for the rounding of a width
 
 
 def _layers() -> tuple[np.ndarray, np.ndarray]:
@@ -37,7 +38,7 @@ def _layers() -> tuple[np.ndarray, np.ndarray]:
     def reach(height: float) -> float:
         return math.sqrt(-2 * math.log(height)) if height < 1 else 0.0
 
-    margin = 1 - 2.0**-20
+    margin = 1 - MARGIN
     base = 2 * (TAIL + 1 / TAIL)
     widths, floors = [packed(base, margin * TAIL / base)], [0.0, TAIL_HEIGHT]
     area = widths[0] * TAIL_HEIGHT
@@ -61,16 +62,35 @@ def propose(word: Any) -> tuple[float, bool]:
 
 
 @routine
+def _in_the_tail(stream: Words, x: float) -> float:
+    decay = unit(next_word(stream))
+    x = math.copysign(TAIL - TAIL_SCALE * log(decay), x)
+    return x if unit(next_word(stream)) * TAIL_HEIGHT * decay < exp(-0.5 * x * x) else math.nan
+
+
+@routine
+def _curve(x: float) -> float:
+    return exp(-0.5 * x * x)
+
+
+@routine
 def settle(stream: Words, first_word: int) -> float:
-    """The normal for a word whose point may be above the curve: the exact test, and new words until one passes."""
+    """The normal for a word whose point may be above the curve: the exact test, and new words until one passes.
+
+    A layer's floor is nearly f(edge), and f(x) / f(edge) = exp(rise) lies between 1 + rise and 1 / (1 - rise).
+    """
     word = uint64(first_word)
     while True:
         x, layer = propose(word)[0], word & uint64(LAYERS - 1)
-        height = FLOORS[layer] + unit(next_word(stream)) * (FLOORS[layer + uint64(1)] - FLOORS[layer])
-        if layer == 0 and abs(x) > TAIL:
-            decay = unit(next_word(stream))
-            x, height = math.copysign(TAIL - TAIL_SCALE * log(decay), x), height * decay
-        passes = height < exp(-0.5 * x * x)
+        if layer == 0:
+            x = _in_the_tail(stream, x) if abs(x) > TAIL else x
+            passes = x == x
+        else:
+            floor, rise = FLOORS[layer], 0.125 * WIDTHS[layer] ** 2 - 0.5 * x * x
+            height = floor + unit(next_word(stream)) * (FLOORS[layer + uint64(1)] - floor)
+            passes = height < floor * (1 - MARGIN + rise)
+            if passes == (height * (1 - rise) > floor):  # neither bound decides
+                passes = height < _curve(x)
         word = next_word(stream)  # drawn either way: `passes` is a coin toss, so a branch on it would be slow
         other, sure = propose(word)
         if sure | passes:
@@ -78,7 +98,11 @@ def settle(stream: Words, first_word: int) -> float:
 
 
 @inline
-def standard_normal(stream: Words) -> float:
-    word = next_word(stream)
+def normal_from(stream: Words, word: Any) -> float:
     x, sure = propose(word)
     return x if sure else settle(stream, word)
+
+
+@inline
+def standard_normal(stream: Words) -> float:
+    return normal_from(stream, next_word(stream))

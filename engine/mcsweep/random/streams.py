@@ -6,7 +6,6 @@ from numba import uint64
 
 from mcsweep.native.intrinsics import Words, as_float
 from mcsweep.native.routines import inline, routine
-from mcsweep.native.vectors import generating
 from mcsweep.numerics.elementary import ONE
 
 STREAM_WORDS = KEY_WORDS = 4
@@ -19,9 +18,6 @@ def sfc64(state: Any) -> Any:
     word = a + b + counter
     rotated = (c << uint64(24)) | (c >> uint64(40))
     return word, (b ^ (b >> uint64(11)), c + (c << uint64(3)), rotated + word, counter + uint64(1))
-
-
-run_eight_streams = generating(sfc64.py_func, STREAM_WORDS)
 
 
 @inline

@@ -83,7 +83,8 @@ class Pilot:
         self._trial(sample[0], 1)  # compiles, and imports what plain Python needs
         deadline = time.perf_counter() + BUDGET
         for cell in sample:
-            costs[cell] = self._cost(cell)
+            are_quick = len(costs) > 1 and max(costs.values()) * REPLICATES_TRIED < MEASURABLE  # the first and last too
+            costs[cell] = self._cost(cell, REPLICATES_TRIED if are_quick else 1)
             if time.perf_counter() > deadline:
                 break
         for cell in sample:
@@ -111,10 +112,10 @@ class Pilot:
             if not self._executor.program.is_compiled(self._work.methods):
                 check_seeding(self._executor, Segment(first, 0, count), self._work.methods)
 
-    def _cost(self, cell: CellKey) -> float:
+    def _cost(self, cell: CellKey, count: int) -> float:
         chains = any(self._study.entries[label].method.sweep for label in self._work.methods)
         # A tile of chains costs the same, full or not.
-        count = TILE if chains and self._executor.program.is_compiled(self._work.methods) else 1
+        count = TILE if chains and self._executor.program.is_compiled(self._work.methods) else count
         while True:
             seconds = self._trial(cell, count)
             count = self._tried[cell]

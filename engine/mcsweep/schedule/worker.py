@@ -11,11 +11,13 @@ import pyarrow as pa
 
 from mcsweep.analysis.roster import Rosters
 from mcsweep.analysis.tallies import Span, Tree, tally_rows, whole_leaves
+from mcsweep.columns import FIELDS
 from mcsweep.errors import RunError
 from mcsweep.execute.executor import Executor
 from mcsweep.execute.own_measures import with_own_measures
 from mcsweep.kernels.moments import LEAF
 from mcsweep.kernels.parallel import usable_threads
+from mcsweep.numerics.vectors import transpose
 from mcsweep.schedule.shipping import unpacked
 from mcsweep.schedule.witnesses import first_difference
 from mcsweep.storage.estimates import estimates_table
@@ -23,7 +25,7 @@ from mcsweep.storage.plan import Part, Segment, chunks
 from mcsweep.storage.reasons import Reasons
 from mcsweep.storage.runs import Outcome, Receipt, RunFolder, Tally
 
-CHUNK_ROWS = 2**18  # in memory at once: few enough to stay in the processor's cache
+CHUNK_ROWS = 2**16  # for each thread, in memory at once: few enough to stay in the processor's cache
 
 
 class Worker:
@@ -49,11 +51,9 @@ class Worker:
             tree.add(tally_rows(rows, spans, roster, self._rosters.sums, self.threads))
             ragged += ends
             if not design.summary_only:
-                own, notes = (
-                    batch.rows[:, : len(series)],
-                    None if batch.notes is None else batch.notes[:, : len(series)],
-                )
-                tables.append(estimates_table(design, segments, series, own, batch.messages, notes))
+                fields = _by_field(batch.rows[:, : len(series)])
+                notes = None if batch.notes is None else batch.notes[:, : len(series)]
+                tables.append(estimates_table(design, segments, series, fields, batch.messages, notes))
         threads = self.threads if self.program.is_compiled(labels) else 1
         receipt = Receipt(time.perf_counter() - started, threads, reasons=reasons.commonest())
         table = pa.concat_tables(tables) if tables else None
@@ -67,10 +67,20 @@ class Worker:
                 self._rosters.of(alike[0].cell, part.methods).size,
                 len(self.program.design.series(alike[0].cell, labels)),
             )
-            for chunk in chunks(alike, max(LEAF, 1 << (CHUNK_ROWS // max(1, width) or 1).bit_length() - 1)):
+            for chunk in chunks(
+                alike, max(LEAF, 1 << (CHUNK_ROWS * self.threads // max(1, width) or 1).bit_length() - 1)
+            ):
                 indices, pieces = zip(*chunk, strict=True)
                 yield list(pieces), [place + index for index in indices], [first + index * size for index in indices]
             first, place = first + len(alike) * size, place + len(alike)
+
+
+def _by_field(rows: np.ndarray) -> np.ndarray:
+    """In Arrow's memory, which is reused and so costs no page faults."""
+    count = rows.size // FIELDS
+    fields = np.frombuffer(pa.allocate_buffer(8 * FIELDS * (count + 7 & -8))).reshape(FIELDS, -1)
+    transpose(np.ascontiguousarray(rows), FIELDS, count, FIELDS, fields, fields.shape[1])
+    return fields[:, :count]
 
 
 def _leaves_and_ends(

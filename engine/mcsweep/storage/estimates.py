@@ -1,13 +1,14 @@
 """The table of estimates: the engine's rows as Arrow, and Arrow as Parquet."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mcsweep.columns import FIELDS, ROW, SERIES_KEYS, UNDEFINED, WARNED
+from mcsweep.columns import ROW, SERIES_KEYS, UNDEFINED, WARNED
 from mcsweep.storage import arrays
 from mcsweep.storage.design import CellKey, Design, Series
 from mcsweep.storage.plan import Segment
@@ -34,26 +35,22 @@ def series_columns(series: Sequence[Series], picks: np.ndarray) -> dict[str, pa.
     return columns | {"level": arrays.numbers(np.array([one.level for one in series], float)[picks])}
 
 
-def _fields(rows: np.ndarray) -> dict[str, np.ndarray]:
-    """Transposed a cacheful at a time, into Arrow's memory, which is reused and so costs no page faults."""
-    rows = rows.reshape(-1, FIELDS)
-    fields = np.frombuffer(pa.allocate_buffer(rows.nbytes)).reshape(FIELDS, len(rows))
-    for start in range(0, len(rows), 2048):
-        fields[:, start : start + 2048] = rows[start : start + 2048].T
-    return dict(zip(ROW, fields, strict=True))
+@lru_cache(4)
+def _series_in_turn(series: tuple[Series, ...], replicates: int) -> dict[str, pa.Array]:
+    return series_columns(series, np.tile(np.arange(len(series)), replicates))
 
 
 def estimates_table(
     design: Design,
     segments: list[Segment],
     series: list[Series],
-    rows: np.ndarray,
+    fields: np.ndarray,
     messages: list[str],
     notes: np.ndarray | None,
 ) -> pa.Table:
-    """`rows` is replicates by series by fields. `notes` has the place of each row's message, or -1."""
-    notes = np.full(rows.shape[0] * rows.shape[1], -1, np.int32) if notes is None else notes.ravel()
-    field = _fields(rows)
+    """`fields` has a row for each, by replicate and then series. `notes` has the place of each message, or -1."""
+    notes = np.full(fields.shape[1], -1, np.int32) if notes is None else notes.ravel()
+    field = dict(zip(ROW, fields, strict=True))
     truth, lower, upper, status = field["truth"], field["lower"], field["upper"], field["status"]
     statuses = ((status == UNDEFINED) | (status == UNDEFINED + WARNED)).view(np.int8) + 2 * (status < 0).view(np.int8)
     replicates = np.concatenate([np.arange(segment.start, segment.stop) for segment in segments])
@@ -61,7 +58,7 @@ def estimates_table(
     columns = {
         **setting_columns(design, [segment.cell for segment in segments], lengths),
         "replicate": arrays.numbers(np.repeat(replicates, len(series))),
-        **series_columns(series, np.tile(np.arange(len(series)), len(replicates))),
+        **_series_in_turn(tuple(series), len(replicates)),
         **{name: arrays.numbers(field[name]) for name in ("truth", "estimate", "se", "lower", "upper")},
         "covered": arrays.numbers((lower <= truth) & (truth <= upper), (lower == lower) & (truth == truth)),
         "status": arrays.labels(STATUSES, statuses),
