@@ -16,7 +16,7 @@ from mcsweep.estimators.normal_equations import COEF, LENGTH, PIVOT, padded, row
 from mcsweep.native.intrinsics import floats, keep_alive, roomy
 from mcsweep.native.loops import applying
 from mcsweep.native.routines import by_type, inline, routine
-from mcsweep.numerics.vectors import contiguous, dot, transpose
+from mcsweep.numerics.vectors import contiguous, dot, flat, transpose
 
 COLLINEAR = 1e-10  # the share of a column's length that must be left when those before it are regressed out
 MOST_INFLATION = 100  # of any coefficient's variance by the other columns, if X is to serve as it is
@@ -56,7 +56,7 @@ def for_each_row(X: Any, values: Any) -> Any:
         raise ValueError("only X may have several columns: the other arrays need one value for each of its rows")
     if len(given) != len(X):
         raise ValueError("X must have a row for each value of the other arrays")
-    return given.ravel()
+    return flat(given)
 
 
 @inline

@@ -11,7 +11,7 @@ from mcsweep.native.intrinsics import floats, keep_alive, roomy
 from mcsweep.native.routines import inline
 from mcsweep.native.substitutes import SUBSTITUTES
 from mcsweep.numerics import sorting, vectors
-from mcsweep.numerics.vectors import contiguous, total
+from mcsweep.numerics.vectors import contiguous, flat, total
 
 MAPPINGS = {np.exp: vectors.exp_each, np.log: vectors.log_each, np.log1p: vectors.log1p_each}
 
@@ -46,9 +46,9 @@ def _power(_: Any, x: Any, power: Any) -> Any:
 
 @inline
 def _count(a: Any) -> int:
-    flat, count = np.ascontiguousarray(a).ravel(), 0
-    for i in range(len(flat)):
-        count += flat[i]
+    items, count = flat(np.ascontiguousarray(a)), 0
+    for i in range(len(items)):
+        count += items[i]
     return count
 
 
@@ -92,7 +92,7 @@ def _median(_: Any, a: Any) -> Any:
     """A NaN in the data makes it NaN."""
 
     def median(a: Any) -> float:
-        values = contiguous(a).ravel()
+        values = flat(contiguous(a))
         if not 0 < len(values) <= sorting.RUN:
             return np.median(values) if len(values) and not np.isnan(values).any() else math.nan
         order = sorting.argsort(values)

@@ -22,6 +22,7 @@ from mcsweep.execute.plain import PlainCaller
 from mcsweep.execute.python_random import StreamUse, reseed
 from mcsweep.execute.stepping import Stepper
 from mcsweep.kernels.driver import TILE
+from mcsweep.kernels.intervals import finish_ranks
 from mcsweep.program.program import Program
 from mcsweep.program.rows import RowLayout
 from mcsweep.program.stages import Source, Stage
@@ -84,6 +85,8 @@ class Executor:
                     with PlainCaller(self.constants, batch, uses) as caller:
                         Stepper(stages, pipeline, caller, batch, min(TILE, self.study.size)).run(alike, slot)
                 slot += _length(alike)
+        for series in () if whole else layout.posteriors:
+            finish_ranks(batch.rows[:, series], batch.rows[0].size, len(batch.rows))
         batch.finish()
         return batch
 

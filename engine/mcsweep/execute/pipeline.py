@@ -265,6 +265,8 @@ class Pipeline:
             row_count=batch.rows.shape[1],
             owns_rows=self._whole,
             has_truth=self._layout.has_truth,
+            posteriors=self._layout.posteriors,
+            posterior_count=len(self._layout.posteriors),
             scratch=scratch,
             scratch_size=self._scratch_size,
             tile_size=tile_size,

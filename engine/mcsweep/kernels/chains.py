@@ -151,7 +151,7 @@ def summarise_chains(call_words: Words, scratch: Floats, rows: Floats, slots: Wo
                 if chains.by_median or chains.shortest or unfinished >> lane & 1:
                     for i in range(count):
                         column[i] = draws[i * width + lane]
-                    how, own = (ABSENT, chains.by_median, chains.shortest), floats_at(places[lane])
+                    how, own = (ABSENT, ABSENT, chains.by_median, chains.shortest), floats_at(places[lane])
                     refine(floats(column), count, *how, call.levels, call.level_count, own)
             element += 1
     keep_alive(column)

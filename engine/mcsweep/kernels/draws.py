@@ -61,6 +61,12 @@ def jitter_of(word: int) -> float:
     return unit(mix(uint64(word)))
 
 
+@inline
+def require_enough(count: int, level: float) -> None:
+    if (1 - level) / 2 * (count + 1) < 1 - ROUNDING:
+        raise ValueError(TOO_FEW)
+
+
 @routine
 def write_limits(
     tail: Floats, size: int, count: int, levels: Floats, level_count: int, out: Floats, sign: float
@@ -104,8 +110,7 @@ def write_draws(
     `describe` is the address of that width's describer, and `rows` has the address of each sample's. Returns a bit for
     each that is left undone, since it is not all finite.
     """
-    if (1 - levels[level_count - 1]) / 2 * (count + 1) < 1 - ROUNDING:
-        raise ValueError(TOO_FEW)
+    require_enough(count, levels[level_count - 1])
     needed = min(count, max(1, int((1 - levels[0]) / 2 * (count + 1))) + 1)
     group, batch, mark_count = max(1, 2 * count // (3 * needed)), int(math.sqrt(count)), (count + 63) >> 6
     buffer = np.empty(3 * (count + 8) + width * (2 * (count // group) + count // batch + mark_count) + 8)

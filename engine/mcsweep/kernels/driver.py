@@ -13,6 +13,7 @@ from functools import partial
 from typing import NamedTuple
 
 from mcsweep.columns import FIELDS, OK, STATUS, TRUTH, UNDEFINED
+from mcsweep.kernels.intervals import finish_ranks
 from mcsweep.kernels.timing import TIMED, charge, is_timed
 from mcsweep.native.intrinsics import Floats, Words, address_of, at, clock, prefetch, release, take_next, words
 from mcsweep.native.loops import filling
@@ -71,6 +72,8 @@ class Job(NamedTuple):
     row_count: int
     owns_rows: int  # whether no other stage writes them, so that they are to be blanked first and checked after
     has_truth: Words  # for each of a replicate's rows
+    posteriors: Words  # those of them that are a posterior's
+    posterior_count: int
     scratch: Floats  # for each thread: a tile's records, the rows' memos, and samplers' draws
     scratch_size: int
     tile_size: int
@@ -158,6 +161,8 @@ def run_tile(job_words: Words, tile: int, thread: int, control: Words) -> None:
                 lanes = min(first + count, job.first_slots[own + 1]) - max(first, job.first_slots[own])
                 charge(at(accounts, own * job.account_size), index, (last - before) * lanes // count)
 
+    for i in range(job.posterior_count if job.owns_rows else 0):
+        finish_ranks(at(rows, job.posteriors[i] * FIELDS), job.row_count * FIELDS, count)
     for lane in range(count):
         record, own_rows = words(at(scratch, lane * job.record_size)), at(rows, lane * job.row_count * FIELDS)
         if job.owner_count > job.early_owner_count:

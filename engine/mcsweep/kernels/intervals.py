@@ -2,15 +2,19 @@
 
 import math
 
-from mcsweep.columns import ESTIMATE, FIELDS, LOWER, OK, P_VALUE, RANK, REASON, SE, STATUS, TRUTH, UPPER
+from mcsweep.columns import ESTIMATE, FIELDS, LOWER, OK, P_VALUE, RANK, REASON, RHAT, SE, STATUS, TRUTH, UPPER
 from mcsweep.declare.answers import ABSENT, STUDENT_T
-from mcsweep.native.intrinsics import Floats, at
+from mcsweep.native.intrinsics import Floats, at, stack
+from mcsweep.native.loops import LONG, applying
 from mcsweep.native.routines import inline, routine
 from mcsweep.random.conditionals import tail
 from mcsweep.random.maths import chi2_quantile, chi2_tail, normal_quantile, t_quantile, t_tail
 
 MEMO_SIZE = 4  # for each row, the last law and df seen and their two multipliers: df seldom changes within a cell
 JITTER = -1  # the word before the first memo, from which ties in the replicate's ranks are broken
+PENDING, SCORE, AT_ONCE = -1.0, RHAT, 32  # a rank that awaits finish_ranks, and the field that has its z score
+
+_tails = applying(tail, LONG)
 
 
 @routine
@@ -29,7 +33,22 @@ def _rank(truth: float, value: float, law: float, scale: float, df: float) -> fl
     """The posterior probability below the truth."""
     if law != STUDENT_T:
         return 0.0 if truth <= 0 else chi2_tail(scale / truth, df)
-    return tail((value - truth) / scale) if df == math.inf else t_tail((value - truth) / scale, df)
+    return t_tail((value - truth) / scale, df)
+
+
+@routine
+def finish_ranks(rows: Floats, stride: int, count: int) -> None:
+    """Of some rows of a posterior. A normal one's rank is left as a z score, so that these can be found in vectors."""
+    scores = stack(AT_ONCE)
+    for first in range(0, count, AT_ONCE):
+        own, size = at(rows, first * stride), min(AT_ONCE, count - first)
+        for i in range(size):
+            scores[i] = own[i * stride + SCORE]
+        _tails((scores,), (scores,), size, ())
+        for i in range(size):
+            row = at(own, i * stride)
+            if row[STATUS] == OK and row[RANK] == PENDING:
+                row[RANK], row[SCORE] = scores[i], math.nan
 
 
 @inline
@@ -71,7 +90,11 @@ def write_estimate(
     from_law = lower == ABSENT and scale != ABSENT and (value != ABSENT or law != STUDENT_T)
     centre = value if law == STUDENT_T and scale < math.inf else 0.0  # an infinite scale gives the whole line
     df = math.inf if df == ABSENT else df
-    rank = _rank(rows[TRUTH], value, law, scale, df) if is_posterior and from_law else math.nan
+    rank = score = math.nan
+    if is_posterior and from_law and law == STUDENT_T and df == math.inf:
+        rank, score = PENDING, (value - rows[TRUTH]) / scale
+    elif is_posterior and from_law:
+        rank = _rank(rows[TRUTH], value, law, scale, df)
     for i in range(level_count):
         row, memo = at(rows, i * FIELDS), at(memos, i * MEMO_SIZE)
         if from_law:
@@ -80,7 +103,8 @@ def write_estimate(
             lower, upper = centre + scale * memo[2], centre + scale * memo[3]
         if lower <= upper:
             row[ESTIMATE], row[SE], row[P_VALUE] = _stored(value), _stored(se), _stored(p_value)
-            row[LOWER], row[UPPER], row[RANK], row[STATUS] = _stored(lower), _stored(upper), rank, OK
+            row[LOWER], row[UPPER], row[STATUS] = _stored(lower), _stored(upper), OK
+            row[RANK], row[SCORE] = rank, score
 
 
 write_estimate_inline = inline(write_estimate.function)

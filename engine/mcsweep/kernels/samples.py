@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from mcsweep.columns import ESS, ESTIMATE, FIELDS, LOWER, OK, SE, STATUS, UNDEFINED, UPPER
+from mcsweep.columns import ESTIMATE, FIELDS, LOWER, OK, SE, STATUS, UNDEFINED, UPPER
 from mcsweep.declare.answers import ABSENT
-from mcsweep.kernels.draws import ROUNDING, describe_1, jitter_of, write_draws, write_limits
+from mcsweep.kernels.draws import ROUNDING, describe_1, jitter_of, require_enough, write_draws, write_limits
 from mcsweep.kernels.quantiles import quantile
 from mcsweep.native.intrinsics import Floats, address_of, at, stack, words
+from mcsweep.native.loops import summing
 from mcsweep.native.routines import address_of_routine, inline, routine
 from mcsweep.numerics.sorting import sort
 from mcsweep.random.maths import normal_quantile, normal_tail
+
+_deviations = summing(lambda x, pivot: [x - pivot, (x - pivot) * (x - pivot)], 2, padded_by_constants=True)
 
 
 @inline
@@ -42,28 +45,60 @@ def _write_shortest(draws: Floats, count: int, levels: Floats, level_count: int,
 
 
 @inline
-def _write_unbounded(draws: Floats, count: int, levels: Floats, level_count: int, rows: Floats) -> None:
-    total = 0.0
+def _write_plain(draws: Floats, count: int, has_limits: bool, levels: Floats, level_count: int, rows: Floats) -> None:
+    """The mean, the standard deviation and equal tails, with no diagnostics. A NaN among the draws leaves it undone."""
+    pivot = draws[0] if abs(draws[0]) < math.inf else 0.0
+    total, squares = _deviations((draws,), count, (pivot,))
+    if squares != squares:
+        return
     for sign in (-1.0, 1.0):
-        total = 0.0
-        for i in range(count):
+        for i in range(count if has_limits else 0):
             draws[i] = -draws[i]
-            total += draws[i]
-        write_limits(draws, count, count, levels, level_count, at(rows, UPPER if sign < 0 else LOWER), sign)
+        write_limits(
+            draws, count, count, levels, level_count * has_limits, at(rows, UPPER if sign < 0 else LOWER), sign
+        )
+    spread = math.sqrt(max(squares - total * (total / count), 0.0) / (count - 1)) if squares < math.inf else math.inf
     for i in range(level_count):
-        rows[i * FIELDS + ESTIMATE], rows[i * FIELDS + SE] = total / count, math.inf
+        row = at(rows, i * FIELDS)
+        row[ESTIMATE], row[SE], row[STATUS] = pivot + total / count, spread, OK
+
+
+@routine
+def _write_accelerated(
+    draws: Floats, count: int, centre: float, acceleration: float, levels: Floats, level_count: int, rows: Floats
+) -> int:
+    """BCa limits, as estimators.bootstrap defines them. Returns whether they exist: not if all lie to one side."""
+    below = 0
+    for i in range(count):
+        below += (draws[i] < centre) + (draws[i] <= centre)
+    bias = normal_quantile(below / (2 * count))
+    if not abs(bias + acceleration) < math.inf:
+        return False
+    for i in range(level_count):
+        for field, sign in ((LOWER, 1.0), (UPPER, -1.0)):
+            z = bias + sign * normal_quantile((1 - levels[i]) / 2)
+            share = normal_tail(-bias - z / max(1 - acceleration * z, 0.0))
+            rows[i * FIELDS + field] = quantile(draws, count, min(max(share * (count + 1), 1.0), count))
+    return True
 
 
 @routine
 def refine(
-    draws: Floats, count: int, centre: float, median: int, shortest: int, levels: Floats, level_count: int, rows: Floats
+    draws: Floats,
+    count: int,
+    centre: float,
+    acceleration: float,
+    median: int,
+    shortest: int,
+    levels: Floats,
+    level_count: int,
+    rows: Floats,
 ) -> None:
-    """Finish what write_draws began. Beside a given `centre` they are no posterior."""
+    """Finish what write_draws began, or could not do."""
     if rows[STATUS] != OK:
-        for i in range(count):
-            if draws[i] != draws[i]:
-                return
-        _write_unbounded(draws, count, levels, level_count, rows)
+        _write_plain(draws, count, acceleration == ABSENT, levels, level_count, rows)
+    if rows[STATUS] != OK:
+        return
     if shortest:
         _write_shortest(draws, count, levels, level_count, rows)
     estimate = rows[ESTIMATE] if centre == ABSENT else centre
@@ -71,32 +106,13 @@ def refine(
         estimate = (
             quantile(draws, count, float(count // 2 + 1)) / 2 + quantile(draws, count, float((count + 1) // 2)) / 2
         )
+    if acceleration != ABSENT and not _write_accelerated(draws, count, centre, acceleration, levels, level_count, rows):
+        estimate = math.nan
     for i in range(level_count):
         row = at(rows, i * FIELDS)
         row[ESTIMATE], row[STATUS] = estimate, OK if estimate == estimate else UNDEFINED
-        for field in range(SE if estimate != estimate else ESS if centre != ABSENT else STATUS, STATUS):
+        for field in range(SE, STATUS if estimate != estimate else SE):
             row[field] = math.nan
-
-
-@routine
-def _write_accelerated(
-    draws: Floats, count: int, centre: float, acceleration: float, levels: Floats, level_count: int, rows: Floats
-) -> None:
-    """BCa limits, as estimators.bootstrap defines them. They do not exist if all the draws lie to one side."""
-    below = 0
-    for i in range(count):
-        below += (draws[i] < centre) + (draws[i] <= centre)
-    bias = normal_quantile(below / (2 * count))
-    for i in range(level_count):
-        row = at(rows, i * FIELDS)
-        for field, sign in ((LOWER, 1.0), (UPPER, -1.0)):
-            z = bias + sign * normal_quantile((1 - levels[i]) / 2)
-            share = normal_tail(-bias - z / max(1 - acceleration * z, 0.0))
-            position = min(max(share * (count + 1), 1.0), count) if abs(bias + acceleration) < math.inf else 1.0
-            row[field] = quantile(draws, count, position)
-        if not abs(bias + acceleration) < math.inf:
-            row[ESTIMATE] = row[SE] = row[LOWER] = row[UPPER] = math.nan
-            row[STATUS] = UNDEFINED
 
 
 @routine
@@ -113,9 +129,10 @@ def write_sample(
     level_count: int,
     rows: Floats,
 ) -> None:
-    place, own_jitter = words(stack(1)), stack(1)
-    place[0], own_jitter[0] = address_of(rows), jitter_of(jitter)
-    write_draws(address_of_routine(describe_1), draws, count, 1, 1, chains, levels, level_count, place, own_jitter)
-    refine(draws, count, centre, median, shortest, levels, level_count, rows)
-    if acceleration != ABSENT and rows[STATUS] == OK:
-        _write_accelerated(draws, count, centre, acceleration, levels, level_count, rows)
+    """Beside a given `centre` the draws are no posterior, and get no diagnostics."""
+    require_enough(count, levels[level_count - 1])
+    if centre == ABSENT:
+        place, own_jitter = words(stack(1)), stack(1)
+        place[0], own_jitter[0] = address_of(rows), jitter_of(jitter)
+        write_draws(address_of_routine(describe_1), draws, count, 1, 1, chains, levels, level_count, place, own_jitter)
+    refine(draws, count, centre, acceleration, median, shortest, levels, level_count, rows)

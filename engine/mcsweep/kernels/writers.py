@@ -18,7 +18,7 @@ from mcsweep.declare.answers import ABSENT, STUDENT_T, Draws, Estimate
 from mcsweep.errors import WrongShape
 from mcsweep.kernels.intervals import JITTER, MEMO_SIZE, write_estimate, write_estimate_inline
 from mcsweep.kernels.samples import write_sample
-from mcsweep.native.intrinsics import Floats, Words, at, floats, floats_at, keep_alive, stack, words
+from mcsweep.native.intrinsics import Floats, Words, address_of, at, floats, floats_at, keep_alive, stack, words
 from mcsweep.native.packing import ARRAY_DATA, ARRAY_SHAPE, size_of
 from mcsweep.native.routines import inline, routine
 
@@ -57,13 +57,25 @@ def _extent(value: Words, form: Words, field: int, axis: int) -> int:
 
 
 @inline
-def _item(value: Words, form: Words, field: int, i: int, j: int) -> float:
-    """Element [i, j] of a field, which is repeated along the axes that it lacks in front."""
+def _run(value: Words, form: Words, field: int, level: int = 0, is_vector: bool = True) -> tuple[int, int]:
+    """The address of a field's first element, and the step to the next. A number is repeated, and an axis that the
+    truth lacks is the levels'.
+    """
     own, ndim = at(value, form[2 * field]), _ndim(form, field)
     if ndim == 0:
-        return floats(own)[0]
+        return address_of(own), 0
     strides = at(own, ARRAY_SHAPE + ndim)
-    return floats_at(own[ARRAY_DATA] + j * strides[ndim - 1] + (i * strides[0] if ndim > 1 else 0))[0]
+    return own[ARRAY_DATA] + (level * strides[0] if ndim > is_vector else 0), strides[ndim - 1]
+
+
+@inline
+def _nth(run: tuple[int, int], j: int) -> float:
+    return floats_at(run[0] + j * run[1])[0]
+
+
+@inline
+def _item(value: Words, form: Words, field: int, j: int) -> float:
+    return _nth(_run(value, form, field), j)
 
 
 @routine
@@ -81,7 +93,7 @@ def write_truth(
 ) -> None:
     _require(value, form, target, 0, AS_TRUTH, -1)
     for i in range(target[ROWS]):
-        rows[target[ROWS + 1 + 2 * i] * FIELDS + TRUTH] = _item(value, form, 0, 0, target[ROWS + 2 + 2 * i])
+        rows[target[ROWS + 1 + 2 * i] * FIELDS + TRUTH] = _item(value, form, 0, target[ROWS + 2 + 2 * i])
 
 
 @routine
@@ -108,28 +120,37 @@ def _write_estimates(
     by_level = max(_ndim(form, LOWER), _ndim(form, UPPER)) > vector
     for field in range(ESTIMATE_SIZE):
         if _ndim(form, field) == 0:
-            number = _item(value, form, field, 0, 0)
+            number = _item(value, form, field, 0)
             if SE <= field <= DF or number == ABSENT or number != number or (field >= LOWER and math.isinf(number)):
                 continue
         _require(value, form, target, field, field, count if by_level and field >= LOWER else -1)
-    for j in range(abs(target[LENGTH])):
-        for i in range((count if by_level else 1) if target[ROWS + j] >= 0 else 0):
-            row, last = target[ROWS + j] + first + i, j if vector else i
-            write_estimate(
-                at(rows, row * FIELDS),
-                at(memos, row * MEMO_SIZE),
-                at(levels, first + i),
-                1 if by_level else count,
-                target[POSTERIOR],
-                _item(value, form, VALUE, 0, j),
-                _item(value, form, SE, 0, j),
-                _item(value, form, LAW, 0, j),
-                _item(value, form, SCALE, 0, j),
-                _item(value, form, DF, 0, j),
-                _item(value, form, P_VALUE, 0, j),
-                _item(value, form, LOWER, i, last),
-                _item(value, form, UPPER, i, last),
-            )
+    for i in range(count if by_level else 1):
+        values, se, law, scale = (
+            _run(value, form, VALUE),
+            _run(value, form, SE),
+            _run(value, form, LAW),
+            _run(value, form, SCALE),
+        )
+        df, p_value = _run(value, form, DF), _run(value, form, P_VALUE)
+        lower, upper = _run(value, form, LOWER, i, vector), _run(value, form, UPPER, i, vector)
+        for j in range(abs(target[LENGTH])):
+            row = target[ROWS + j] + first + i
+            if target[ROWS + j] >= 0:
+                write_estimate_inline(
+                    at(rows, row * FIELDS),
+                    at(memos, row * MEMO_SIZE),
+                    at(levels, first + i),
+                    1 if by_level else count,
+                    target[POSTERIOR],
+                    _nth(values, j),
+                    _nth(se, j),
+                    _nth(law, j),
+                    _nth(scale, j),
+                    _nth(df, j),
+                    _nth(p_value, j),
+                    _nth(lower, j),
+                    _nth(upper, j),
+                )
 
 
 @routine
@@ -164,7 +185,7 @@ def _write_columns(
     """Each element's draws, from a bare array or, if `declared`, from Draws."""
     size, vector = _extent(value, form, VALUES, 0), target[LENGTH] >= 0
     _require(value, form, target, VALUES, AS_DRAWS, size)
-    if declared and (_ndim(form, CENTRE) or _item(value, form, CENTRE, 0, 0) != ABSENT):
+    if declared and (_ndim(form, CENTRE) or _item(value, form, CENTRE, 0) != ABSENT):
         _require(value, form, target, CENTRE, VALUE, -1)
     by_median, shortest = (value[form[2 * BY_MEDIAN]], value[form[2 * SHORTEST]]) if declared else (0, 0)
     buffer, chains = np.empty(size), value[form[2 * CHAINS]] if declared else 1
@@ -174,9 +195,9 @@ def _write_columns(
             stride = value[ARRAY_SHAPE + _ndim(form, VALUES)]
             for i in range(size):
                 buffer[i] = floats_at(first_draw + i * stride)[0]
-            centre = _item(value, form, CENTRE, 0, j) if declared else ABSENT
+            centre = _item(value, form, CENTRE, j) if declared else ABSENT
             own = at(rows, (target[ROWS + j] + first) * FIELDS)
-            acceleration = _item(value, form, ACCELERATION, 0, j) if declared else ABSENT
+            acceleration = _item(value, form, ACCELERATION, j) if declared else ABSENT
             write_sample(
                 floats(buffer),
                 size,
@@ -212,7 +233,7 @@ def _write_bare(
         _require(value, form, target, 0, AS_ESTIMATE if _ndim(form, 0) else VALUE, -1)
     for j in range(abs(target[LENGTH])):
         if target[ROWS + j] >= 0:
-            own, number = at(rows, (target[ROWS + j] + first) * FIELDS), _item(value, form, 0, 0, j)
+            own, number = at(rows, (target[ROWS + j] + first) * FIELDS), _item(value, form, 0, j)
             write_estimate(
                 own, memos, levels, count, 0, number, ABSENT, STUDENT_T, ABSENT, ABSENT, ABSENT, ABSENT, ABSENT
             )

@@ -8,7 +8,7 @@ from numba import types
 
 from mcsweep.native.intrinsics import Floats, at, choose, floats, fma, keep_alive
 from mcsweep.native.loops import LONG, applying, summing, transposing
-from mcsweep.native.routines import inline, routine
+from mcsweep.native.routines import by_type, inline, routine
 from mcsweep.numerics.elementary import exp, log, log1p
 
 Vector: TypeAlias = Annotated[Any, types.Array(types.float64, 1, "C", readonly=True)]
@@ -28,6 +28,12 @@ _three_products = summing(
 @inline
 def contiguous(x: Any) -> Any:
     return np.ascontiguousarray(np.asarray(x, np.float64))
+
+
+@by_type
+def flat(x: Any) -> Any:
+    """Of a contiguous array. Numba's ravel is a call even for a vector."""
+    return (lambda x: x) if x.ndim == 1 else (lambda x: x.ravel())
 
 
 @inline

@@ -20,6 +20,8 @@ class RowLayout:
                 spans[stage.entry] = np.arange(first, len(self.series))
                 self.targets[stage] = self._result_targets(stage, first)
         self.targets[stages[0]], self.has_truth = self._truth_targets(stages[0])
+        posteriors = [row for entry, own in spans.items() if entry.method.posterior for row in own]
+        self.posteriors = np.array(posteriors, np.int64)
         self.of = {s: spans.get(s.entry, np.empty(0, int)) for s in stages if s.entry}  # the rows that it can spoil
         for stage in (stage for stage in stages if not stage.entry):
             spoilt = [spans[other.entry] for other in self.targets if other.entry and other.depends_on(stage)]

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mcsweep.native.intrinsics import fma
+from mcsweep.native.intrinsics import choose, fma
 from mcsweep.native.portable import portable
 from mcsweep.native.routines import inline, routine
 from mcsweep.numerics import algebra
@@ -52,10 +52,10 @@ def scaled_tail(x: float) -> float:
 @inline
 def tail(x: float) -> float:
     """Q(x)."""
-    size = min(abs(x), BEYOND_REACH)
+    size = choose(abs(x) > BEYOND_REACH, BEYOND_REACH, abs(x))
     square = size * size
     small = scaled_tail(size) * exp(-0.5 * square) * (1.0 - 0.5 * fma(size, size, -square))
-    return 1.0 - small if x < 0 else small
+    return choose(x < 0, 1.0 - small, small)
 
 
 @inline

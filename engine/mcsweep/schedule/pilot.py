@@ -79,7 +79,10 @@ class Pilot:
         cells = list(self._counts)
         # Steps of the golden ratio fall out of step with every axis of the grid.
         golden_steps = (np.arange(CELLS_TRIED * 2) * 0.6180339887 % 1 * len(cells)).astype(int)
-        sample, costs = [cells[i] for i in dict.fromkeys([0, len(cells) - 1, *golden_steps])][:CELLS_TRIED], {}
+        sample, costs = (
+            [cells[i] for i in dict.fromkeys([0, len(cells) - 1, *golden_steps])][:CELLS_TRIED],
+            dict[CellKey, float](),
+        )
         self._trial(sample[0], 1)  # compiles, and imports what plain Python needs
         deadline = time.perf_counter() + BUDGET
         for cell in sample:
