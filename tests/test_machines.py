@@ -216,7 +216,9 @@ def test_the_memory_limit_of_a_job(groups, folder, name, unlimited, limited, tmp
 
 @pytest.mark.parametrize("library", ["mcsweep", "pandas", "Polars", "DuckDB"])
 def test_the_recipes_ignore_what_a_file_manager_leaves(library, tmp_path, monkeypatch):
-    (recipe,) = re.findall(rf"^\| {library} \| `(.*)` \|", (ROOT / "docs/results.md").read_text("utf-8"), re.MULTILINE)
+    (recipe,) = re.findall(
+        rf"^\| {library} \| `(.*)` \|", (ROOT / "docs/reference/files.md").read_text("utf-8"), re.MULTILINE
+    )
     monkeypatch.chdir(tmp_path)
     expected = run_in_parts(STUDY, "results/genotype").estimates
     for part in list(tmp_path.rglob("part-*")):

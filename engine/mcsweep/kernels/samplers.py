@@ -96,7 +96,7 @@ def sampler(method: Method, inputs: tuple[Input, ...], width: int) -> Sampler:
 def _notice(how: str, place: tuple[str, int], reason: str, fix: str) -> str:
     linecache.checkcache(place[0])
     source = linecache.getline(*place).strip()
-    fix = fix or "The manual's page on Gibbs steps lists what runs in lanes."
+    fix = fix or "The manual's page on compiled code lists what runs in lanes."
     return f"{place[0]}, line {place[1]}: {how}: {reason.rstrip('.')}." + (f"\n    {source}\n" if source else " ") + fix
 
 
