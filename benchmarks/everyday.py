@@ -216,10 +216,75 @@ def area_under_curve(rng, x, y):
     return by_case.mean(), np.sqrt(by_case.var() / len(y) + by_control.var() / len(x))
 
 
+def autoregression(rng, n):
+    y = rng.standard_normal(n)
+    for t in range(1, n):
+        y[t] += 0.6 * y[t - 1]
+    return y[:-1], y[1:], 0.6
+
+
+def first_lag(rng, x, y):
+    a, b = x - x.mean(), y - y.mean()
+    slope = np.sum(a * b) / np.sum(a**2)
+    return slope, np.sqrt(np.mean((b - slope * a) ** 2) / np.sum(a**2))
+
+
+def contaminated(rng, n):
+    return rng.normal(0.0, 1.0, n) * np.where(rng.random(n) < 0.1, 5.0, 1.0), np.zeros(1), 0.0
+
+
+def huber(rng, x, y):
+    centre = np.median(x)
+    limit = 2 * np.median(np.abs(x - centre))
+    for _ in range(8):
+        w = np.minimum(1.0, limit / (np.abs(x - centre) + 1e-12))
+        centre = np.sum(w * x) / np.sum(w)
+    r = np.minimum(np.maximum(x - centre, -limit), limit)
+    return centre, np.sqrt(np.sum(r**2)) / np.sum(np.abs(x - centre) < limit)
+
+
+def instrumented(rng, n):
+    Z, hidden = rng.standard_normal((n, 3)), rng.standard_normal(n)
+    dose = Z @ np.array([0.6, 0.4, 0.2]) + hidden + rng.standard_normal(n)
+    return Z, np.vstack((dose, 0.5 * dose + hidden + rng.standard_normal(n))), 0.5
+
+
+def two_stage(rng, x, y):
+    fitted = x @ np.linalg.solve(x.T @ x, x.T @ y[0])
+    slope = (fitted @ y[1]) / (fitted @ y[0])
+    return slope, np.sqrt(np.mean((y[1] - slope * y[0]) ** 2) / (fitted @ fitted))
+
+
+def incomes(rng, n):
+    return rng.lognormal(0.0, 0.7, n), np.zeros(1), 0.3794
+
+
+def gini(rng, x, y):
+    n, ordered = len(x), np.sort(x)
+    below, share = np.cumsum(ordered) / n, np.arange(1, n + 1) / n
+    value = 1 + 1 / n - 2 * below.mean() / x.mean()
+    influence = ordered * (2 * share - 1 - value) - 2 * below
+    return value, influence.std() / x.mean() / np.sqrt(n)
+
+
+def strata(rng, n):
+    return rng.binomial(40, 0.3, n) / 40, rng.binomial(40, 0.4, n) / 40, 0.1
+
+
+def risk_difference(rng, x, y):
+    w = 1 / (x * (1 - x) / 40 + y * (1 - y) / 40 + 0.001)
+    return np.sum(w * (y - x)) / w.sum(), np.sqrt(1 / w.sum())
+
+
 HELD_OUT = {  # nothing in the engine is tuned to these
     "jackknife_ratio": Everyday(paired_times, jackknife_ratio, 60, 100_000),
     "kaplan_meier": Everyday(follow_up, kaplan_meier, 120, 40_000),
     "weighting": Everyday(observational, weighting, 300, 20_000),
     "ridge": Everyday(many_predictors, ridge, 60, 20_000),
     "area_under_curve": Everyday(scores, area_under_curve, 40, 30_000),
+    "first_lag": Everyday(autoregression, first_lag, 80, 400_000),
+    "huber": Everyday(contaminated, huber, 60, 100_000),
+    "two_stage": Everyday(instrumented, two_stage, 150, 100_000),
+    "gini": Everyday(incomes, gini, 250, 40_000),
+    "risk_difference": Everyday(strata, risk_difference, 12, 400_000),
 }

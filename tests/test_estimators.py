@@ -127,6 +127,27 @@ def test_firth_maximises_the_penalised_likelihood_under_separation_too(link, see
     assert np.abs(slopes).max() < 1e-6 and fit.cov == pytest.approx(np.linalg.inv(information(fit.coef)), rel=1e-6)
 
 
+@pytest.mark.parametrize("n", [6, 10, 20])
+def test_firth_finds_the_highest_mode_beside_a_row_of_high_leverage(n):
+    """About one of these samples in ten has a lower mode nearer to 0. The truth is the best point of a grid."""
+    rng, grid = np.random.default_rng(n), np.mgrid[-14:8:0.2, -6:16:0.2].reshape(2, -1).T
+
+    def penalised(b, X, y):
+        eta = b @ X.T
+        w = special.expit(eta) * special.expit(-eta)
+        determinant = (w @ np.subtract.outer(X[:, 1], X[:, 1]) ** 2 * w).sum(-1) / 2
+        return (y * eta - np.logaddexp(0, eta)).sum(-1) + np.log(determinant + 1e-300) / 2
+
+    for _ in range(60):
+        X = np.c_[np.ones(n), rng.lognormal(0, 1.5, n)]
+        y = rng.random(n) < special.expit(X[:, 1] - 1)
+        assert penalised(mcsweep.glm(X, y, "binomial", firth=True).coef, X, y) > penalised(grid, X, y).max() - 1e-9
+
+
+def test_one_coefficient_has_no_figures_that_were_not_computed():
+    assert not any(hasattr(mcsweep.ols(X4, Y4)[1], name) for name in ("p_value", "lower", "upper", "scale"))
+
+
 def test_firth_adds_a_half_to_each_cell_of_a_table():
     x, y = np.repeat([0, 0, 1], [12, 8, 1]), np.repeat([0, 1, 1], [12, 8, 1])
     assert mcsweep.glm(np.c_[np.ones(21), x], y, "binomial", firth=True).coef[1] == pytest.approx(
@@ -221,7 +242,7 @@ X4, Y4 = np.c_[np.ones(4), np.arange(4.0)], np.array([0.0, 0, 1, 1])
         (lambda: mcsweep.cox(X4[:, 1], np.arange(4.0), 0 * Y4), "no events"),
         (lambda: mcsweep.cox(X4[:, 1], np.arange(4.0), np.ones(4)), "separation"),
         (lambda: mcsweep.cox(Y4, np.array([1.0, 3, 2, 4]), Y4), "separation"),
-        (lambda: mcsweep.cox(X4, np.arange(4.0), np.ones(4)), "singular"),
+        (lambda: mcsweep.cox(X4, np.arange(4.0), np.ones(4)), "no intercept"),
         (lambda: mcsweep.cox(np.arange(50_000) < 7, np.arange(50_000), np.arange(50_000) > 9), "singular"),
         (lambda: mcsweep.random_intercept(X4, Y4, np.arange(4.0)), "no degrees"),
     ],

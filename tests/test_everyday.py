@@ -109,7 +109,7 @@ def expressions(x, y, counts, flags, a, k):
         np.maximum(x, y),
         counts / k + flags * x - 1,
         (~flags & (x < y)) | (counts * 1.0 == x) | (y >= a),
-        (x <= 0) * 2.5,
+        (x <= 0) * 2.5 + x / 10**19,
     )
 
 

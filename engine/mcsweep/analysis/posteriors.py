@@ -67,11 +67,15 @@ def _pooled(draws: np.ndarray, how: Draws, levels: Sequence[float]) -> tuple[np.
 
 def _law(result: Any) -> dict[str, Any] | None:
     """The distribution that an estimate's intervals come from, if the engine built them."""
-    if not isinstance(result, Estimate) or np.any(result.lower != ABSENT) or result.scale == result.se == ABSENT:
+    if (
+        not isinstance(result, Estimate)
+        or np.any(result.own_lower != ABSENT)
+        or result.own_scale == result.se == ABSENT
+    ):
         return None
     df, scale = (
         None if result.df in (ABSENT, math.inf) else result.df,
-        result.se if result.scale == ABSENT else result.scale,
+        result.se if result.own_scale == ABSENT else result.own_scale,
     )
     if result.law == STUDENT_T:
         return {"law": "t", "centre": result.value, "scale": scale, "df": df}

@@ -21,11 +21,11 @@ class Estimate(NamedTuple):
     value: Any
     se: Any
     law: float
-    scale: Any  # if absent, the se
+    own_scale: Any  # if absent, the se
     df: Any
-    p_value: Any
-    lower: Any
-    upper: Any
+    own_p_value: Any  # these are not named as results are, or a user would take ABSENT for a figure
+    own_lower: Any
+    own_upper: Any
 
 
 class Draws(NamedTuple):

@@ -11,12 +11,13 @@ REASONS = (
     "singular design: the columns of X are collinear, or there are too few rows",
     "separation: some coefficient's maximum likelihood estimate is infinite",
     "no events",
-    "no degrees of freedom are left for the variance",
+    "no degrees of freedom are left for the variance: there are too few rows, clusters or groups",
     "the data hold a NaN or an infinity",
     "the fit did not converge",
     "a row has leverage 1, so HC2 and HC3 do not exist",
+    "singular design: a column of X, or a combination of them, is constant among those at risk. cox takes no intercept",
 )
-SINGULAR, SEPARATION, NO_EVENTS, NO_DF, NOT_FINITE, NOT_CONVERGED, FULL_LEVERAGE = range(1, len(REASONS))
+SINGULAR, SEPARATION, NO_EVENTS, NO_DF, NOT_FINITE, NOT_CONVERGED, FULL_LEVERAGE, CONSTANT = range(1, len(REASONS))
 
 
 class _Fields(NamedTuple):

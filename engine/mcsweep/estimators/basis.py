@@ -55,7 +55,9 @@ def for_each_row(X: Any, values: Any) -> Any:
     if given.size != len(given):
         raise ValueError("only X may have several columns: the other arrays need one value for each of its rows")
     if len(given) != len(X):
-        raise ValueError("X must have a row for each value of the other arrays")
+        raise ValueError(
+            "X must have a row for each value of the other arrays, and none of them may be a single number"
+        )
     return flat(given)
 
 

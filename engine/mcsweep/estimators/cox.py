@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from mcsweep.declare.fits import NO_EVENTS, NOT_FINITE, SEPARATION, SINGULAR, Fit
+from mcsweep.declare.fits import CONSTANT, NO_EVENTS, NOT_FINITE, SEPARATION, SINGULAR, Fit
 from mcsweep.estimators import basis
 from mcsweep.estimators import normal_equations as equations
 from mcsweep.estimators.basis import ONES, Fitted
@@ -111,7 +111,7 @@ def _cox(X: Matrix, time: Vector, event: Vector) -> Fitted:
     keep_alive((order, places, event))
     A, inverse, reason = basis.least_squares(Q, p)
     if reason:
-        return basis.failed(p, reason)
+        return basis.failed(p, CONSTANT if reason == SINGULAR else reason)
     A[p + COEF], means, spare, promised = 0.0, roomy((p, padded(n))), equations.blank(p), 0.0
     for count in range(MOST_STEPS):
         _inform(Q, A, p, ties, means, spare)
@@ -120,7 +120,7 @@ def _cox(X: Matrix, time: Vector, event: Vector) -> Fitted:
             promised *= 0.5
             continue
         if not equations.solve(A):
-            return basis.failed(p, SEPARATION if count else SINGULAR)
+            return basis.failed(p, SEPARATION if count else CONSTANT)
         promised, change = take_step(A)
         if change < SETTLED**2:
             return basis.fitted(inverse, A, A, 1.0, math.inf, 1.0, 0.0)

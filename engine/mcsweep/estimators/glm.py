@@ -5,6 +5,9 @@ w = m. The probit steps by its observed information, and reports the expected. F
 times |X'W X|^(1/2), which adds h w' / (2 w) to u, where h is the leverage.
 
 Under separation the steps in eta never shrink, however flat the likelihood becomes. So convergence is judged by them.
+
+Firth's penalty is not concave: a row of high leverage can hold the fit at a lower mode, where it keeps its weight. So
+the fit starts again with each such row's eta pushed out, and keeps the highest mode that it finds.
 """
 
 import math
@@ -17,18 +20,20 @@ from mcsweep.estimators import basis
 from mcsweep.estimators import normal_equations as equations
 from mcsweep.estimators.basis import Fitted, Writable
 from mcsweep.estimators.newton import MOST_STEPS, SETTLED, go_half_back, overshoots, take_step
-from mcsweep.estimators.normal_equations import COEF, row
-from mcsweep.native.intrinsics import Floats, at, choose, floats, keep_alive
+from mcsweep.estimators.normal_equations import COEF, PIVOT, row
+from mcsweep.native.intrinsics import Floats, at, choose, floats
 from mcsweep.native.loops import LONG, applying, summing
 from mcsweep.native.portable import portable
 from mcsweep.native.routines import inline, routine
-from mcsweep.numerics.elementary import exp, log
+from mcsweep.numerics.elementary import exp, log, log1p
 from mcsweep.numerics.vectors import Matrix, Vector, total
 from mcsweep.random.conditionals import ROOT_2_PI, scaled_tail
 
 LOGIT, PROBIT, POISSON = range(3)
 Y, ETA, U, W, SLOPE, OFFSET, LEVERAGE, ROWS = range(basis.ROWS, basis.ROWS + 8)  # after the basis. SLOPE is w' / w
-MOST_FIRTH_STEPS = 500
+MOST_FIRTH_STEPS, FIRTH_SETTLED, ROUGHLY = 500, SETTLED / 100, 1e-2  # its steps converge only linearly
+LEAST_VARIANCE, LEAST_LEVERAGE = 0.5, 0.2  # of a row's eta, and of the row, if it may hold the fit
+PUSHES = (6.0, 30.0)
 
 
 # Each link's u, w and slope, in forms that stay accurate when a mean is near 0 or 1
@@ -55,6 +60,15 @@ def _poisson(y: Any, eta: Any) -> Any:
     return y - mean, mean, mean * 0 + 1
 
 
+def _log_likelihood(y: Any, eta: Any, link: Any) -> Any:
+    """Of one row, less what does not depend on eta."""
+    size, (own, other) = abs(eta), (choose(eta > 0, y, 1 - y), choose(eta > 0, 1 - y, y))
+    far = log(scaled_tail(size)) - 0.5 * size * size  # the normal's farther tail
+    logit, probit = -other * size - log1p(exp(-size)), other * far + own * log1p(-exp(far))
+    return choose(link == LOGIT, logit, choose(link == PROBIT, probit, y * eta - exp(eta)))
+
+
+_log_likelihoods = applying(_log_likelihood)
 _logits, _probits, _poissons = applying(_logit, LONG), applying(_probit, LONG // 2), applying(_poisson, LONG)
 _penalised = applying(lambda u, w, slope, h: (u + 0.5 * w * h * slope, w * (1 + w * h)))
 _rough_odds = applying(lambda y, offset, factor: factor * (y - 0.5) - offset)
@@ -92,23 +106,9 @@ def _penalise(Q: Writable, A: Writable, p: int) -> None:
 
 
 @routine
-def _glm(X: Matrix, y: Vector, link: int, offset: Vector, firth: int) -> Fitted:
-    (n, p), Q = X.shape, basis.transposed(X, ROWS)
-    basis.put(Q, p + Y, y)
-    basis.put(Q, p + OFFSET, offset)
-    start, given = (row(Q, p + basis.Y),), (row(Q, p + Y), row(Q, p + OFFSET))  # least squares on a rough eta
-    if link == POISSON:
-        _rough_logs(start, given, n, ())
-    else:
-        _rough_odds(start, given, n, (4.0 if link == LOGIT else ROOT_2_PI,))
-    A, inverse, reason = basis.least_squares(Q, p)
-    events, promised = total(y), 0.0
-    if reason or not abs(events + total(offset)) < math.inf:
-        return basis.failed(p, reason or NOT_FINITE)
-    if _outside(given[:1], n, (math.inf if link == POISSON else 1.0,))[0]:
-        raise ValueError("y must be from 0 to 1 for the binomial, and at least 0 for the Poisson")
-    if not firth and events == 0:
-        return basis.failed(p, NO_EVENTS)
+def _climb(Q: Writable, A: Writable, p: int, link: int, firth: int, settled: float) -> int:
+    """From the coefficients in A. Returns whether it reached a mode, whose covariance A then has."""
+    promised = 0.0
     for _ in range(MOST_FIRTH_STEPS if firth else MOST_STEPS):
         _inform(Q, A, p, link, firth)
         is_curved = equations.solve(A)
@@ -122,13 +122,62 @@ def _glm(X: Matrix, y: Vector, link: int, offset: Vector, firth: int) -> Fitted:
         if not is_curved:
             break
         promised, change = take_step(A)
-        if change < (SETTLED / 100 if firth else SETTLED) ** 2:
+        if change < settled**2:
             if firth or link == PROBIT:
                 _inform(Q, A, p, link, 1)
                 equations.solve(A)
-            return basis.fitted(inverse, A, A, 1.0, math.inf, 1.0, 0.0)
-    keep_alive(Q)
-    return basis.failed(p, NOT_CONVERGED if firth else SEPARATION)
+            return True
+    return False
+
+
+@routine
+def _height(Q: Writable, A: Writable, n: int, p: int, link: int) -> float:
+    """The penalised log likelihood at the mode that was last reached."""
+    _log_likelihoods((row(Q, p + U),), (row(Q, p + Y), row(Q, p + ETA)), n, (float(link),))
+    return total(Q[p + U, :n]) + 0.5 * total(np.log(A[p + PIVOT, :p]))
+
+
+@routine
+def _reach_higher_mode(Q: Writable, A: Writable, n: int, p: int, link: int) -> int:
+    """Returns whether it did. The rows of Q must be those of the mode in A."""
+    height = _height(Q, A, n, p, link)
+    equations.leverages(row(Q, p + LEVERAGE), A, Q, row(Q, p + U))
+    variances = Q[p + LEVERAGE, :n].copy()
+    for i in np.flatnonzero((variances > LEAST_VARIANCE) & (variances * Q[p + W, :n] > LEAST_LEVERAGE)):
+        for push in PUSHES:
+            trial, outwards = A.copy(), 1.0 if link != POISSON and Q[p + Y, i] > 0.5 else -1.0
+            for j in range(p):
+                trial[p + COEF, :p] += outwards * push / variances[i] * Q[j, i] * A[j, :p]
+            is_higher = _climb(Q, trial, p, link, True, ROUGHLY) and _height(Q, trial, n, p, link) > height + 1e-8
+            if is_higher and _climb(Q, trial, p, link, True, FIRTH_SETTLED):
+                A[:] = trial
+                return True
+    return False
+
+
+@routine
+def _glm(X: Matrix, y: Vector, link: int, offset: Vector, firth: int) -> Fitted:
+    (n, p), Q = X.shape, basis.transposed(X, ROWS)
+    basis.put(Q, p + Y, y)
+    basis.put(Q, p + OFFSET, offset)
+    start, given = (row(Q, p + basis.Y),), (row(Q, p + Y), row(Q, p + OFFSET))  # least squares on a rough eta
+    if link == POISSON:
+        _rough_logs(start, given, n, ())
+    else:
+        _rough_odds(start, given, n, (4.0 if link == LOGIT else ROOT_2_PI,))
+    A, inverse, reason = basis.least_squares(Q, p)
+    events = total(y)
+    if reason or not abs(events + total(offset)) < math.inf:
+        return basis.failed(p, reason or NOT_FINITE)
+    if _outside(given[:1], n, (math.inf if link == POISSON else 1.0,))[0]:
+        raise ValueError("y must be from 0 to 1 for the binomial, and at least 0 for the Poisson")
+    if not firth and events == 0:
+        return basis.failed(p, NO_EVENTS)
+    if not _climb(Q, A, p, link, firth, FIRTH_SETTLED if firth else SETTLED):
+        return basis.failed(p, NOT_CONVERGED if firth else SEPARATION)
+    while firth and _reach_higher_mode(Q, A, n, p, link):
+        pass
+    return basis.fitted(inverse, A, A, 1.0, math.inf, 1.0, 0.0)
 
 
 @routine

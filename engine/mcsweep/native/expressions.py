@@ -20,7 +20,6 @@ from mcsweep.native.vectors import VECTOR, WIDTH, Vector, computed, in_eights, l
 FLOAT, TRUTH = types.float64, types.boolean
 KINDS = {float: FLOAT, int: types.int64, bool: TRUTH}
 
-
 ARITHMETIC: dict[Any, Any] = {
     **{function: function for function in (operator.add, operator.sub, operator.mul, operator.truediv, operator.neg)},
     np.abs: abs,
@@ -86,7 +85,8 @@ def lower_simple(lower: Any, expression: ir.Expr) -> Any:
 
     def leaf(start: Any, left: Any, tree: Any) -> Vector:
         if isinstance(tree, ir.Const):
-            return Vector(builder, repeated(builder, context.get_constant(KINDS[type(tree.value)], tree.value)))
+            kind = TRUTH if type(tree.value) is bool else FLOAT
+            return Vector(builder, repeated(builder, context.get_constant(kind, kind.cast_python_value(tree.value))))
         if tree.name not in places:
             return Vector(builder, repeated(builder, given[tree.name]))
         first, moves = places[tree.name]
