@@ -4,7 +4,7 @@ import importlib
 import itertools
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache, partial
 from typing import Any
@@ -26,6 +26,7 @@ from mcsweep.kernels.intervals import finish_ranks
 from mcsweep.program.program import Program
 from mcsweep.program.rows import RowLayout
 from mcsweep.program.stages import Source, Stage
+from mcsweep.storage.design import CellKey
 from mcsweep.storage.plan import Segment
 from mcsweep.study.cells import Cell
 
@@ -89,6 +90,12 @@ class Executor:
             finish_ranks(batch.rows[:, series], batch.rows[0].size, len(batch.rows))
         batch.finish()
         return batch
+
+    def run_hooks(self, keys: Iterable[CellKey]) -> None:
+        """So that a hook that refuses one of these cells does so before any of its replicates."""
+        for cell in map(self.study.grid.cells.__getitem__, keys):
+            for port in self.program.bindings[cell.model].hooks:
+                self.constants.value(cell, port)
 
     def alike(self, segments: list[Segment]) -> Iterator[list[Segment]]:
         """The segments in runs that `run` can take."""

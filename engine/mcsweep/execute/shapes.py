@@ -56,6 +56,7 @@ def _first_dataset(executor: Executor, keys: list[CellKey]) -> tuple[CellKey, Va
         if batch.values and batch.values[0]:
             return key, batch.values[0]
         problems += [problem for problem in batch.problems if not problem.is_warning]
+    executor.run_hooks(keys)  # one that the model does not read may say why
     raise UserCodeError(problems[0].account(executor.study.grid.whereabouts(keys[0], 0)))
 
 

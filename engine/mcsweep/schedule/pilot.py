@@ -58,13 +58,6 @@ def check_summary_fits(design: Design) -> None:
     require_memory(BYTES_FOR_A_SUMMARY_ROW * rows, f"a summary of {rows:,} rows", "Split the study.")
 
 
-def run_hooks(executor: Executor) -> None:
-    """Prepare every cell now, so that a hook that refuses one does so before the run."""
-    for cell in executor.study.grid.cells.values():
-        for port in executor.program.bindings[cell.model].hooks:
-            executor.constants.value(cell, port)
-
-
 class Pilot:
     def __init__(self, executor: Executor, work: Work) -> None:
         self._executor, self._work, self._study = executor, work, executor.study

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from mcsweep.errors import InputError, RunError
 from mcsweep.execute.executor import Executor
 from mcsweep.machine import require_memory
-from mcsweep.schedule.pilot import Pilot, run_hooks
+from mcsweep.schedule.pilot import Pilot
 from mcsweep.schedule.randomness import watching_generators
 from mcsweep.schedule.witnesses import first_difference
 from mcsweep.storage import files
@@ -133,7 +133,7 @@ def _require_room(folder: RunFolder | None, design: Design, work: list[Work], fr
 
 
 def _piloted(executor: Executor, number: int, design: Design, work: list[Work], workforce: Workforce) -> Plan:
-    run_hooks(executor)
+    executor.run_hooks(executor.study.grid.cells)
     pilots = [Pilot(executor, item) for item in work]
     with watching_generators(executor.program):
         costs = [pilot.costs() for pilot in pilots]
