@@ -7,7 +7,7 @@ times |X'W X|^(1/2), which adds h w' / (2 w) to u, where h is the leverage.
 Under separation the steps in eta never shrink, however flat the likelihood becomes. So convergence is judged by them.
 
 Firth's penalty is not concave: a row of high leverage can hold the fit at a lower mode, where it keeps its weight. So
-the fit starts again with each such row's eta pushed out, and keeps the highest mode that it finds.
+the fit starts again with the eta of each of the highest few pushed out, and keeps the highest mode that it finds.
 """
 
 import math
@@ -31,9 +31,9 @@ from mcsweep.random.conditionals import ROOT_2_PI, scaled_tail
 
 LOGIT, PROBIT, POISSON = range(3)
 Y, ETA, U, W, SLOPE, OFFSET, LEVERAGE, ROWS = range(basis.ROWS, basis.ROWS + 8)  # after the basis. SLOPE is w' / w
-MOST_FIRTH_STEPS, FIRTH_SETTLED, ROUGHLY = 500, SETTLED / 100, 1e-2  # its steps converge only linearly
+MOST_FIRTH_STEPS, FIRTH_SETTLED, ROUGHLY = 5000, SETTLED / 100, 1e-2  # its steps converge only linearly
 LEAST_VARIANCE, LEAST_LEVERAGE = 0.5, 0.2  # of a row's eta, and of the row, if it may hold the fit
-PUSHES = (6.0, 30.0)
+MOST_ROWS_TRIED, PUSHES = 4, (6.0, 30.0)
 
 
 # Each link's u, w and slope, in forms that stay accurate when a mean is near 0 or 1
@@ -143,7 +143,12 @@ def _reach_higher_mode(Q: Writable, A: Writable, n: int, p: int, link: int) -> i
     height = _height(Q, A, n, p, link)
     equations.leverages(row(Q, p + LEVERAGE), A, Q, row(Q, p + U))
     variances = Q[p + LEVERAGE, :n].copy()
-    for i in np.flatnonzero((variances > LEAST_VARIANCE) & (variances * Q[p + W, :n] > LEAST_LEVERAGE)):
+    leverages = variances * Q[p + W, :n] * (variances > LEAST_VARIANCE)
+    for _ in range(MOST_ROWS_TRIED):
+        i = leverages.argmax()
+        if not leverages[i] > LEAST_LEVERAGE:
+            break
+        leverages[i] = 0.0
         for push in PUSHES:
             trial, outwards = A.copy(), 1.0 if link != POISSON and Q[p + Y, i] > 0.5 else -1.0
             for j in range(p):
