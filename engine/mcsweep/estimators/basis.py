@@ -12,7 +12,7 @@ from numba import types
 
 from mcsweep.declare.fits import NOT_FINITE, SINGULAR, Fit
 from mcsweep.estimators import normal_equations as equations
-from mcsweep.estimators.normal_equations import COEF, LENGTH, PIVOT, padded, row, scale
+from mcsweep.estimators.normal_equations import COEF, LENGTH, PIVOT, STEP, padded, row, scale
 from mcsweep.native.intrinsics import floats, keep_alive, roomy
 from mcsweep.native.loops import applying
 from mcsweep.native.routines import by_type, inline, routine
@@ -132,6 +132,14 @@ def least_squares(Q: Any, p: int) -> tuple[Any, Any, int]:
         inverse = np.zeros((p, padded(p)))
         reason = _orthonormalise(Q, inverse, p)
     return A, inverse, reason
+
+
+@inline
+def residuals(Q: Any, A: Any, p: int) -> float:
+    """They replace y. Returns the sum of their squares."""
+    r, n = row(Q, p + Y), Q.shape[1]
+    equations.combine(r, r, -1.0, row(A, p + STEP), floats(Q), n, p)
+    return dot(r, r, n)
 
 
 @inline

@@ -63,21 +63,26 @@ def _average(values: Floats, ties: Any) -> None:
 
 
 @inline
+def _total_at_risk(totals: Floats, risk: Floats, column: Floats, n: int, ties: Any) -> None:
+    """S for a column of ones, and S a for a column of X."""
+    basis.multiply((totals,), (risk, column), n, ())
+    _average(totals, ties)
+    _forwards(totals, n)
+
+
+@inline
 def _inform(Q: Any, A: Any, p: int, ties: Any, means: Any, spare: Any) -> None:
     """The equations at the current coefficients."""
     n, event, risk, u = Q.shape[1], row(Q, p + EVENT), row(Q, p + RISK), row(Q, p + U)
     inverse, hazard = row(Q, p + INVERSE), row(Q, p + HAZARD)
     equations.combine(risk, row(Q, p + ZEROS), 1.0, row(A, p + COEF), floats(Q), n, p)
     exp_each(risk, risk, n)
-    for j in range(-1, p):  # S, and then each a
-        own, column = (inverse, row(Q, p + ONES)) if j < 0 else (row(means, j), row(Q, j))
-        basis.multiply((own,), (risk, column), n, ())
-        _average(own, ties)
-        _forwards(own, n)
-        if j < 0:
-            _inverses((inverse,), (event, inverse), n, ())
-        else:
-            basis.multiply((own,), (own, inverse), n, ())
+    _total_at_risk(inverse, risk, row(Q, p + ONES), n, ties)
+    _inverses((inverse,), (event, inverse), n, ())
+    for j in range(p):
+        a = row(means, j)
+        _total_at_risk(a, risk, row(Q, j), n, ties)
+        basis.multiply((a,), (a, inverse), n, ())
     equations.scale(hazard, inverse, 1.0, n)
     _backwards(hazard, n)
     _average(hazard, ties)
@@ -100,7 +105,9 @@ def _cox(X: Matrix, time: Vector, event: Vector) -> Fitted:
     if not events:
         return basis.failed(p, NO_EVENTS)
     order, Q = argsort(-time), roomy((p + ROWS, padded(n)))
-    ties, Q[:], Q[p + ONES] = _tied_events(time, event, order), 0.0, 1.0
+    ties = _tied_events(time, event, order)
+    Q[:] = 0.0
+    Q[p + ONES] = 1.0
     take(row(Q, p + EVENT), floats(event), words(order), n)
     places = order * p
     for j in range(p):

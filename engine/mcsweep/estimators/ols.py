@@ -17,23 +17,15 @@ from mcsweep.estimators import basis
 from mcsweep.estimators import normal_equations as equations
 from mcsweep.estimators.basis import ONES, Fitted, Writable, Y
 from mcsweep.estimators.normal_equations import COEF, SCORE, STEP, row
-from mcsweep.native.intrinsics import floats, keep_alive
+from mcsweep.native.intrinsics import keep_alive
 from mcsweep.native.portable import portable
-from mcsweep.native.routines import inline, routine
+from mcsweep.native.routines import routine
 from mcsweep.numerics.sorting import codes
 from mcsweep.numerics.vectors import Matrix, Vector, dot, total
 
 CLASSICAL, HC0, HC1, HC2, HC3 = range(5)
 LEVERAGE, SPARE, ROWS = range(basis.ROWS, basis.ROWS + 3)
 MOST_EXPLAINED = 1e6  # times the residual sum of squares, beyond which the fit is refined
-
-
-@inline
-def residuals(Q: Any, A: Any, p: int) -> float:
-    """They replace y. Returns the sum of their squares."""
-    r, n = row(Q, p + Y), Q.shape[1]
-    equations.combine(r, r, -1.0, row(A, p + STEP), floats(Q), n, p)
-    return dot(r, r, n)
 
 
 @routine
@@ -75,12 +67,12 @@ def _ols(X: Matrix, y: Vector, weights: Vector, kind: int, clusters: Vector) -> 
     A, inverse, reason = basis.least_squares(Q, p)
     if reason or n == p:
         return basis.failed(p, reason or NO_DF)
-    rss = residuals(Q, A, p)
+    rss = basis.residuals(Q, A, p)
     if dot(row(A, p + SCORE), row(A, p + STEP), p) > MOST_EXPLAINED * rss:
         equations.form(A, Q, row(Q, p + ONES), row(Q, p + Y))
         equations.solve(A)
         A[p + COEF] += A[p + STEP]
-        rss = residuals(Q, A, p)
+        rss = basis.residuals(Q, A, p)
     if not rss + abs(total(clusters)) < math.inf:
         return basis.failed(p, NOT_FINITE)
     cov, factor, df = A, rss / (n - p), n - p

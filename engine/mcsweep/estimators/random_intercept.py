@@ -21,7 +21,6 @@ from mcsweep.estimators import basis
 from mcsweep.estimators import normal_equations as equations
 from mcsweep.estimators.basis import ONES, Writable, Y
 from mcsweep.estimators.normal_equations import COEF, FLAT, PIVOT, SCORE, STEP, padded, row
-from mcsweep.estimators.ols import residuals
 from mcsweep.native.intrinsics import floats, keep_alive
 from mcsweep.native.portable import portable
 from mcsweep.native.routines import inline, routine
@@ -110,7 +109,7 @@ def _random_intercept(X: Matrix, y: Vector, groups: Vector) -> Fitted:
         return basis.failed(p, reason or NOT_FINITE, df * math.nan)
     if df.min() < 1 or not 1 < count < n:
         return basis.failed(p, NO_DF, df * math.nan)
-    residuals(Q, A, p)  # which serve as y
+    basis.residuals(Q, A, p)  # which serve as y
     means, within = np.zeros((p + ROWS, padded(count))), equations.blank(p)
     for i in range(n):
         means[p + SIZE, labels[i]] += 1

@@ -2,11 +2,10 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from mcsweep.native.intrinsics import floats, keep_alive
 from mcsweep.native.loops import summing
 from mcsweep.native.portable import portable
+from mcsweep.numerics.vectors import contiguous
 
 _products = summing(lambda x, y, slope: [x * x, x * (r := y - slope * x), r * r], 3)
 MOST_CANCELLED = 64  # times the RSS
@@ -28,7 +27,7 @@ def least_squares(x: Any, y: Any) -> Regression:
     n = len(y)
     if len(x) != n:
         raise ValueError("x and y must have one length")
-    x, y = np.ascontiguousarray(np.asarray(x, np.float64)), np.ascontiguousarray(np.asarray(y, np.float64))
+    x, y = contiguous(x), contiguous(y)
     slope = 0.0
     for _ in range(2):
         sxx, left, squares = _products((floats(x), floats(y)), n, (slope,))

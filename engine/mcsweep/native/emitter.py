@@ -20,7 +20,7 @@ from numba.extending import intrinsic
 
 from mcsweep.native.intrinsics import DOUBLE, I32, I64, WORDS, call, loop_hints
 from mcsweep.native.routines import Routine, failure_of
-from mcsweep.native.vectors import gathered, table
+from mcsweep.native.vectors import gathered, repeated, table
 
 I1 = ir.IntType(1)
 EFFECT = 1000  # the cost of what must not run unless some lane wants it. An operation costs 1
@@ -137,8 +137,7 @@ class Emitter:
             to_float = builder.sitofp if x.kind == INT else builder.uitofp
             value = (to_float if kind == FLOAT else builder.fptosi if x.kind == FLOAT else builder.zext)(value, own)
         if varying and not varies(x):
-            first = builder.insert_element(wanted(None), value, I32(0))
-            value = builder.shuffle_vector(first, first, self._type(I32, True)(None))
+            value = repeated(builder, value, self.width)
         return value
 
     def cast(self, x: Scalar, kind: Kind, varying: bool = False) -> Number:
